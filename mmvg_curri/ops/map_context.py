@@ -91,7 +91,16 @@ class MapContext(nn.Module):
             return self.path
         if device.type != "cpu":
             return "cropped"
-        return "tiled"
+        # Costs are in multiplies of a matrix product, with constants fitted to timings.
+        width = self.channels
+        cropped_cells = sum(count.numel() for count in self._cropped_counts())
+        cropped_cost = batch * cropped_cells * self.kernel_size**2 * width * (width + 8)
+        if sum(layer.cost(batch, width) for layer in self._tiled_layers()) < cropped_cost:
+            return "tiled"
+        # Channels-last alone can lose, so the crop has to save something.
+        growth = self.kernel_size - 1
+        plain_cells = sum((len(self.mask) + i * growth) ** 2 for i in range(len(self.convs)))
+        return "cropped" if cropped_cells < 0.8 * plain_cells else "plain"
 
     def extra_repr(self) -> str:
         return f"path={self.path!r}"

@@ -42,6 +42,13 @@ class _Scratch:
         torch.bmm(matrix.expand(points, -1, -1), half.view(points, side, width), out=full)
         return full.view(points * points, *squares.shape[1:])
 
+    def kernels(self, weight: Tensor, matrix: Tensor) -> Tensor:
+        """Transform a (C, C, k, k) weight to (P * P, C, C)."""
+        # PyTorch transposes a matrix several times faster than it permutes more dimensions.
+        columns = weight.flatten(2).flatten(0, 1).T
+        taps = self("squares", *columns.shape).copy_(columns)
+        return self.transform(matrix, taps.view(-1, *weight.shape[:2]), "kernels")
+
     def gather(self, cells: Tensor, rows: Tensor, matrix: Tensor, name: str) -> Tensor:
         """Transform the squares at (S * S, T) rows of (K + 1, B, C) cells to (P * P, T * B, C)."""
         squares = self("squares", rows.numel(), *cells.shape[1:])
@@ -69,6 +76,7 @@ class TiledLayer(nn.Module):
     def __init__(self, source: LayerCells, target: LayerCells, kernel_size: int) -> None:
         super().__init__()
         self.kernel_size = kernel_size
+        self.num_points = len(transforms(kernel_size, torch.float64, torch.device("cpu")).tile) ** 2
         tile, reach = tile_size(kernel_size), kernel_size - 1
         on_source, on_target = cover(source.active, tile), cover(target.active, tile)
         self.tiles_input = len(on_source) < len(on_target)
@@ -86,16 +94,23 @@ class TiledLayer(nn.Module):
     def num_tiles(self) -> int:
         return self.source_rows.shape[1]
 
+    def cost(self, batch: int, channels: int) -> int:
+        """An estimate of the time on a CPU, in multiplies of a large matrix product."""
+        per_row = channels + 128  # the product, then the gather, transforms and scatter
+        per_weight = 100 * channels  # the weight's transform is bound by memory
+        per_point = channels * (self.num_tiles * batch * per_row + per_weight)
+        return self.num_points * per_point + 30_000_000  # Python's overhead
+
     def forward(self, source: Tensor, weight: Tensor, bias: Tensor, scratch: _Scratch) -> Tensor:
         """(K_in + 1, B, C) -> (K_out + 1, B, C), outside autograd."""
         source_matrix, kernel_matrix, target_matrix = self._matrices(source)
-        kernels = scratch.transform(kernel_matrix, _taps_first(weight), "kernels")
-        target = bias.repeat(len(self.count) + 1, source.shape[1], 1)
+        kernels = scratch.kernels(weight, kernel_matrix)
+        target = bias.expand(len(self.count) + 1, source.shape[1], -1).contiguous()
         for source_rows, target_rows in self._blocks(source.shape[1]):
             inputs = scratch.gather(source, source_rows, source_matrix, "inputs")
             outputs = torch.bmm(inputs, kernels.mT, out=scratch("outputs", *inputs.shape))
             scratch.scatter(target, target_rows, target_matrix, outputs)
-        target[:-1].relu_().div_(self.count.to(target.dtype))
+        target[:-1].relu_().mul_(self.count.to(target.dtype).reciprocal())
         target[-1] = 0
         return target
 
@@ -109,12 +124,12 @@ class TiledLayer(nn.Module):
         need_weight: bool,
     ) -> tuple[Tensor, Tensor | None, Tensor]:
         """Gradients of source, weight and bias from the target's `grad`, which is overwritten."""
-        grad[:-1].div_(self.count.to(grad.dtype))
+        grad[:-1].mul_(self.count.to(grad.dtype).reciprocal())
         # The gradient of ReLU, in place. It also clears the spare row, where the target is zero.
         torch.ops.aten.threshold_backward(grad, target, 0, grad_input=grad)
 
         source_matrix, kernel_matrix, target_matrix = self._matrices(source)
-        kernels = scratch.transform(kernel_matrix, _taps_first(weight), "kernels")
+        kernels = scratch.kernels(weight, kernel_matrix)
         grad_kernels = scratch("grad_kernels", *kernels.shape)
         grad_source = torch.zeros_like(source)
         for block, (source_rows, target_rows) in enumerate(self._blocks(source.shape[1])):
@@ -127,7 +142,7 @@ class TiledLayer(nn.Module):
 
         grad_weight = None
         if need_weight:
-            taps = scratch.transform(kernel_matrix.T, grad_kernels, "kernels")
+            taps = scratch.transform(kernel_matrix.T, grad_kernels, "squares")
             grad_weight = weight.new_empty(weight.shape)
             grad_weight.view(-1, len(taps)).copy_(taps.flatten(1).T)
         return grad_source, grad_weight, grad.sum(0).sum(0)
@@ -205,8 +220,3 @@ def _pack(cells: Tensor) -> Tensor:
 def _unpack(packed: Tensor) -> Tensor:
     """(K + 1, B, C) -> (B, K, C), a copy."""
     return packed[:-1].transpose(0, 1).clone(memory_format=torch.contiguous_format)
-
-
-def _taps_first(weight: Tensor) -> Tensor:
-    """(C, C, k, k) -> (k * k, C, C)."""
-    return weight.flatten(2).permute(2, 0, 1).contiguous()

@@ -14,13 +14,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-# Finite points by kernel size, for tiles of 4. Reciprocal pairs keep the rounding error low.
-_REAL_POINTS: dict[int, tuple[float, ...]] = {
-    1: (0, 1, -1),
-    2: (0, 1, -1, 2),
-    3: (0, 1.5, -1.5, 1 / 1.5, -1 / 1.5),
-    4: (0, 1, -1, 2, -2, 0.5),
-    5: (0, 1, -1, 2, -2, 0.5, -0.5),
+# Finite points by kernel size, chosen for few products at a low rounding error.
+_TUNED_POINTS: dict[int, list[complex]] = {
+    1: [0, 1, -1],
+    2: [0, 1, -1, 2],
+    3: [0, 1.5, -1.5, 2 / 3, -2 / 3],
+    4: [0, 1, -1, 2, -2, 0.5],
+    5: [0, 1, -1, 2, -2, 0.5, -0.5],
+    9: [0, 1, -1, 1.5, -1.5, 2 / 3, -2 / 3]
+    + [cmath.rect(1, math.radians(angle)) for angle in (45, 75, 105, 135, -45, -75, -105, -135)],
 }
 
 
@@ -34,7 +36,7 @@ class Transforms(NamedTuple):
 
 def tile_size(kernel_size: int) -> int:
     """The side m of a tile."""
-    return 4 if kernel_size in _REAL_POINTS else 8
+    return 4 if kernel_size <= 5 else 8
 
 
 @cache
@@ -68,8 +70,8 @@ def transforms(kernel_size: int, dtype: torch.dtype, device: torch.device) -> Tr
 
 
 def _finite_points(kernel_size: int) -> list[complex]:
-    if kernel_size in _REAL_POINTS:
-        return [complex(point) for point in _REAL_POINTS[kernel_size]]
+    if kernel_size in _TUNED_POINTS:
+        return _TUNED_POINTS[kernel_size]
     # More than eight real points lose too many digits in float32. Roots of unity lose none.
     roots = tile_size(kernel_size) + kernel_size - 3
     return [0j] + [cmath.rect(1, 2 * math.pi * root / roots) for root in range(roots)]
