@@ -1,0 +1,22 @@
+"""From a video's stored clips to the fixed number that a model takes."""
+
+import numpy as np
+
+
+def l2_normalize(clips: np.ndarray) -> np.ndarray:
+    """Scale each row of (T, D) to length 1. A row of zeros stays zero."""
+    lengths = np.sqrt(np.einsum("td,td->t", clips, clips, dtype=np.float64))
+    return clips / np.maximum(lengths, 1e-12).astype(np.float32)[:, None]
+
+
+def resample(clips: np.ndarray, num_bins: int) -> np.ndarray:
+    """Average (T, D) clips into (num_bins, D).
+
+    Bin k starts at clip round(k * T / num_bins), halves to even. An empty bin repeats the clip
+    at its edge.
+    """
+    count = len(clips)
+    edges = np.round(np.arange(num_bins + 1) * count / num_bins).astype(np.int64)
+    if count <= num_bins:
+        return clips[np.minimum(edges[:-1], count - 1)]
+    return np.add.reduceat(clips, edges[:-1]) / np.diff(edges).astype(clips.dtype)[:, None]

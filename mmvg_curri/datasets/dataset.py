@@ -1,0 +1,134 @@
+"""The dataset: one split's queries with their videos' clips."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from mmengine.logging import print_log
+from mmengine.registry import DATASETS
+from torch.utils.data import Dataset
+
+from mmvg_curri.datasets.clips import resample
+from mmvg_curri.datasets.query import Query, count_repairs
+from mmvg_curri.datasets.splits import Splits
+from mmvg_curri.datasets.stores import FeatureStore, read_streams
+from mmvg_curri.errors import UserError
+from mmvg_curri.paths import existing_data_path
+
+
+@DATASETS.register_module()
+class GroundingDataset(Dataset):
+    """Pairs of a query and its video's (num_clips, D) features.
+
+    Building it reads no data. `full_init`, which MMEngine calls, reads and checks all of it.
+
+    Args:
+        annotations: A file for each split, in any supported layout.
+        features: A store, or several whose streams are joined.
+        split: The split to serve. None is the last one.
+        feature_key: The array to take from each entry; one for all stores, or one a store.
+        num_clips: The number of bins that each video is averaged into.
+        val_share: The share of train's videos that become val where no val file is named.
+        cache_mb: How much memory may hold resampled videos. The rest is read when needed.
+        source: Where to get the files, for the message about a missing one.
+    """
+
+    def __init__(
+        self,
+        annotations: Mapping[str, str | None],
+        features: str | Sequence[str],
+        split: str | None = None,
+        feature_key: str | Sequence[str | None] | None = None,
+        num_clips: int = 256,
+        val_share: float = 0.1,
+        cache_mb: float = 256,
+        source: str = "",
+    ) -> None:
+        self.splits = Splits(annotations, val_share, source)
+        self.split = split or self.splits.names[-1]
+        self.features = [features] if isinstance(features, str) else list(features)
+        one_key = feature_key is None or isinstance(feature_key, str)
+        self._keys: list[Any] = [feature_key] * len(self.features) if one_key else [*feature_key]
+        if len(self._keys) != len(self.features):
+            raise UserError(f"{len(self.features)} feature stores but {len(self._keys)} keys")
+        if num_clips < 1:
+            raise UserError(f"num_clips must be at least 1, got {num_clips}")
+        self.num_clips, self.cache_mb = num_clips, cache_mb
+        self.queries: list[Query] = []
+        self.stores: list[FeatureStore] = []
+        self.width = 0
+        self._cache: dict[str, np.ndarray] = {}
+
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        """What a checkpoint records of its data."""
+        return {"num_clips": self.num_clips}
+
+    @property
+    def video_ids(self) -> list[str]:
+        """The split's videos, in order of first appearance."""
+        return list(dict.fromkeys(query.video_id for query in self.queries))
+
+    def open_stores(self) -> list[FeatureStore]:
+        """One store a feature stream."""
+        return [
+            FeatureStore(existing_data_path(name, self.splits.source), key)
+            for name, key in zip(self.features, self._keys, strict=True)
+        ]
+
+    def full_init(self) -> None:
+        """Read the annotations and every video once, so that a fault shows before training."""
+        if self.width:
+            return
+        queries = self.splits.read(self.split)
+        shortened, empty = count_repairs(queries)
+        training = self.split == "train"
+        self.queries = [query for query in queries if query.clipped_windows or not training]
+        if not self.queries:
+            raise UserError(f"{self.splits.file(self.split)}: no label lies inside its video")
+        self.stores = self.open_stores()
+        self._check_videos()
+        print_log(
+            f"{self.split}: {len(self.queries)} queries on {len(self.video_ids)} videos; "
+            f"{shortened} labels shortened by clipping, {empty} empty "
+            f"({'left out' if training else 'counted as misses'})",
+            logger="current",
+        )
+
+    def clips(self, video_id: str) -> np.ndarray:
+        """A video's (num_clips, D) features."""
+        if video_id in self._cache:
+            return self._cache[video_id]
+        return resample(read_streams(self.stores, video_id), self.num_clips)
+
+    def __len__(self) -> int:
+        self.full_init()
+        return len(self.queries)
+
+    def __getitem__(self, index: int) -> tuple[Query, np.ndarray]:
+        self.full_init()
+        query = self.queries[index]
+        return query, self.clips(query.video_id)
+
+    def _check_videos(self) -> None:
+        video_ids = self.video_ids
+        for store in self.stores:
+            missing = [video_id for video_id in video_ids if store.find(video_id) is None]
+            if missing:
+                raise UserError(
+                    f"{store.path}: no features for video {missing[0]!r}, which "
+                    f"{self.splits.file(self.split)} names ({len(missing)} of {len(video_ids)} "
+                    f"videos are missing; the store has ids such as {store.ids[0]!r})"
+                )
+        width = 0
+        for video_id in video_ids:
+            clips = read_streams(self.stores, video_id)
+            width = width or clips.shape[1]
+            if clips.shape[1] != width:
+                raise UserError(
+                    f"{' + '.join(str(store.path) for store in self.stores)}: video {video_id!r} "
+                    f"has features of width {clips.shape[1]}, but {video_ids[0]!r} of {width}"
+                )
+            if (len(self._cache) + 1) * self.num_clips * width * 4 <= self.cache_mb * 2**20:
+                self._cache[video_id] = resample(clips, self.num_clips)
+        self.width = width

@@ -1,0 +1,120 @@
+"""One labelled sentence, and the checks that every annotation format shares."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mmvg_curri import limits
+from mmvg_curri.errors import UserError
+
+Window = tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """A sentence about a video. `windows` and `duration` are in seconds, as the file has them."""
+
+    qid: str | int
+    video_id: str
+    sentence: str
+    windows: tuple[Window, ...]
+    duration: float
+
+    @property
+    def clipped_windows(self) -> list[Window]:
+        """The windows cut to the video, without those that this leaves empty."""
+        clipped = [(max(start, 0.0), min(end, self.duration)) for start, end in self.windows]
+        return [(start, end) for start, end in clipped if end > start]
+
+    @property
+    def shares(self) -> list[Window]:
+        """`clipped_windows` as shares of the video, the unit inside the model."""
+        return [(start / self.duration, end / self.duration) for start, end in self.clipped_windows]
+
+
+def tokenize(sentence: str) -> list[str]:
+    """Lower-case runs of letters and digits."""
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", sentence).lower())
+
+
+def count_repairs(queries: Sequence[Query]) -> tuple[int, int]:
+    """How many labelled windows clipping shortens, and how many it leaves empty."""
+    shortened = empty = 0
+    for query in queries:
+        clipped = query.clipped_windows
+        shortened += sum(window not in query.windows for window in clipped)
+        empty += len(query.windows) - len(clipped)
+    return shortened, empty
+
+
+def field(record: Any, where: str, *names: str) -> Any:
+    """The value of the first of `names` that a JSON object has."""
+    if not isinstance(record, dict):
+        raise UserError(f"{where}: expected an object, got {record!r:.60}")
+    for name in names:
+        if name in record:
+            return record[name]
+    raise UserError(f"{where}: the field {' or '.join(map(repr, names))} is missing")
+
+
+def finite_number(value: Any, where: str, name: str) -> float:
+    """`value` as a float. Text, booleans, NaN and infinities are errors."""
+    if type(value) not in (int, float) or abs(value) > 1e300 or math.isnan(value):
+        raise UserError(f"{where}: {name} is not a finite number: {value!r:.60}")
+    return float(value)
+
+
+def positive_number(value: Any, where: str, name: str) -> float:
+    """`value` as a float above 0."""
+    number = finite_number(value, where, name)
+    if number <= 0:
+        raise UserError(f"{where}: {name} must be more than 0, got {value!r}")
+    return number
+
+
+def identifier(value: Any, where: str, name: str) -> str | int:
+    """An id, which is text or a whole number."""
+    if type(value) not in (str, int) or not str(value).strip():
+        raise UserError(f"{where}: {name} must be text or a whole number, got {value!r:.60}")
+    return value.strip() if isinstance(value, str) else value
+
+
+def checked_sentence(sentence: Any, where: str) -> str:
+    """A sentence with at least one word and within the limits, stripped."""
+    if not isinstance(sentence, str):
+        raise UserError(f"{where}: the sentence is not text: {sentence!r:.60}")
+    if len(sentence) > limits.MAX_SENTENCE_CHARACTERS:
+        limit = limits.MAX_SENTENCE_CHARACTERS
+        raise UserError(f"{where}: the sentence is longer than the limit of {limit} characters")
+    words = len(tokenize(sentence))
+    if words == 0:
+        raise UserError(f"{where}: the sentence has no words: {sentence!r:.60}")
+    if words > limits.MAX_WORDS:
+        raise UserError(f"{where}: the sentence has {words} words; the limit is {limits.MAX_WORDS}")
+    return sentence.strip()
+
+
+def checked_query(
+    where: str, qid: Any, video_id: Any, sentence: Any, windows: Any, duration: Any
+) -> Query:
+    """Build a query from a file's values, or say at `where` what is malformed."""
+    if not isinstance(windows, list) or not windows:
+        raise UserError(f"{where}: expected a list of [start, end] windows, got {windows!r:.60}")
+    if len(windows) > limits.MAX_WINDOWS:
+        raise UserError(f"{where}: {len(windows)} windows; the limit is {limits.MAX_WINDOWS}")
+    for window in windows:
+        if not isinstance(window, list | tuple) or len(window) != 2:
+            raise UserError(f"{where}: a window must be [start, end], got {window!r:.60}")
+    return Query(
+        identifier(qid, where, "the query id"),
+        str(identifier(video_id, where, "the video id")),
+        checked_sentence(sentence, where),
+        tuple(
+            (finite_number(start, where, "start"), finite_number(end, where, "end"))
+            for start, end in windows
+        ),
+        positive_number(duration, where, "the duration"),
+    )

@@ -1,0 +1,59 @@
+"""The named splits of a dataset, with val held out of train where there is none."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+from mmvg_curri.datasets.annotations import read_annotations
+from mmvg_curri.datasets.query import Query
+from mmvg_curri.errors import UserError
+from mmvg_curri.paths import existing_data_path
+
+
+class Splits:
+    """Annotation files by split name. A name set to None is left out."""
+
+    def __init__(self, files: Mapping[str, str | None], val_share: float, source: str) -> None:
+        if not isinstance(files, Mapping) or not any(files.values()):
+            raise UserError(f"annotations must be like dict(train=FILE, test=FILE), got {files!r}")
+        self.files = {name: file for name, file in files.items() if file}
+        self.val_share, self.source = val_share, source
+        self._holds_out_val = "train" in self.files and "val" not in self.files
+
+    @property
+    def names(self) -> list[str]:
+        """Train and val first, then the test splits."""
+        fitting = [name for name in ("train", "val") if name in self.files or self._holds_out_val]
+        return fitting + self.test_names
+
+    @property
+    def test_names(self) -> list[str]:
+        """The splits that are neither train nor val."""
+        return [name for name in self.files if name not in ("train", "val")]
+
+    def file(self, name: str) -> str:
+        """The file that a split comes from, as the config names it."""
+        if name not in self.names:
+            raise UserError(f"no split {name!r}; the config has {', '.join(self.names)}")
+        return self.files.get(name) or self.files["train"]
+
+    def read(self, name: str) -> list[Query]:
+        """A split's queries, in file order."""
+        queries = read_annotations(existing_data_path(self.file(name), self.source))
+        if not self._holds_out_val or name in self.test_names:
+            return queries
+        held_out = self._held_out_videos(queries)
+        return [query for query in queries if (query.video_id in held_out) == (name == "val")]
+
+    def _held_out_videos(self, queries: Sequence[Query]) -> set[str]:
+        # Ordered by a hash, so that neither the seed nor the file's order changes val.
+        videos = sorted(
+            {query.video_id for query in queries},
+            key=lambda video_id: hashlib.sha256(video_id.encode()).digest(),
+        )
+        count = max(1, round(self.val_share * len(videos)))
+        if not 0 < self.val_share < 1 or count >= len(videos):
+            raise UserError(
+                f"{self.files['train']}: cannot hold val_share={self.val_share} of {len(videos)} "
+                "videos out for validation and keep some; name a val file"
+            )
+        return set(videos[:count])

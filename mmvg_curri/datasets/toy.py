@@ -1,0 +1,56 @@
+"""A small simulated dataset that needs no download."""
+
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from mmengine.registry import DATASETS
+
+from mmvg_curri.datasets.annotations import write_annotations
+from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.datasets.query import Query
+from mmvg_curri.files import cached_file
+
+WIDTH = 32
+VERBS = ("opens", "washes", "holds", "throws")
+THINGS = ("door", "cup", "book", "box")
+VIDEOS = {"train": 640, "val": 96, "iid": 128, "ood": 128}
+
+
+@DATASETS.register_module()
+class ToyGroundingDataset(GroundingDataset):
+    """Simulated videos that show three actions each, one of which the query names.
+
+    The named action lies early in train, val and iid, and late in ood. The files are
+    generated once, into the cache folder.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        features = cached_file("toy-v1/features.hdf5", _generate)
+        annotations = {
+            split: str(features.absolute().parent / f"{split}.jsonl") for split in VIDEOS
+        }
+        super().__init__(annotations, str(features.absolute()), **options)
+
+
+def _generate(features: Path) -> None:
+    random = np.random.default_rng(0)
+    verbs, things = random.normal(size=(2, len(VERBS), WIDTH))
+    with h5py.File(features, "w") as store:
+        for split, count in VIDEOS.items():
+            queries = []
+            for index in range(count):
+                seconds = int(random.integers(24, 41))
+                # Three actions fill the video; only the sentence tells which one is meant.
+                cuts = np.round(np.array([1, 2]) / 3 * seconds + random.uniform(-3, 3, 2))
+                edges = [0, *map(int, cuts), seconds]
+                verb, thing = random.permutation(4)[:3], random.permutation(4)[:3]
+                shown = np.repeat(verbs[verb] + things[thing], np.diff(edges), axis=0)
+                video_id = f"{split}{index:03}"
+                store[video_id] = (shown + random.normal(size=shown.shape)).astype(np.float32)
+                meant = 2 if split == "ood" else random.choice(3, p=[0.7, 0.25, 0.05])
+                sentence = f"a person {VERBS[verb[meant]]} the {THINGS[thing[meant]]}"
+                window = (float(edges[meant]), float(edges[meant + 1]))
+                queries.append(Query(f"{video_id}#0", video_id, sentence, (window,), seconds))
+            write_annotations(features.parent / f"{split}.jsonl", queries)

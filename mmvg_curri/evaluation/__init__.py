@@ -1,0 +1,1 @@
+"""Metrics, blind baselines and bias probes."""

@@ -1,0 +1,71 @@
+"""Recall, discounted recall and mean IoU."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mmvg_curri.datasets.predictions import Ranked
+from mmvg_curri.datasets.query import Query
+from mmvg_curri.moments.iou import TIE_MARGIN, temporal_iou
+
+RANKS = (1, 5)
+THRESHOLDS = (0.3, 0.5, 0.7)
+
+
+def query_scores(
+    queries: Sequence[Query],
+    ranked: Sequence[Ranked],
+    ranks: Sequence[int] = RANKS,
+    thresholds: Sequence[float] = THRESHOLDS,
+    clip: bool = True,
+    inclusive: bool = False,
+) -> dict[str, np.ndarray]:
+    """Each metric's (Q,) values in percent, under keys such as ``R1@0.5`` and ``dR5@0.7``.
+
+    Args:
+        ranked: Each query's moments in seconds, best first.
+        clip: Cut labels and predictions to the video first.
+        inclusive: Count an IoU equal to the threshold as a hit.
+    """
+    top = max(ranks)
+    predicted = np.zeros((len(queries), top, 2))
+    for row, moments in zip(predicted, ranked, strict=True):
+        if len(moments):
+            row[: len(moments)] = [moment[:2] for moment in moments[:top]]
+    # One row a labelled window, so that a query with many of them pads no other.
+    counts = np.array([len(query.windows) for query in queries])
+    labelled = np.array([window for query in queries for window in query.windows])[:, None]
+    predicted = predicted.repeat(counts, axis=0)
+    durations = np.array([query.duration for query in queries]).repeat(counts)[:, None, None]
+    if clip:
+        predicted, labelled = predicted.clip(0, durations), labelled.clip(0, durations)
+    iou = temporal_iou(predicted, labelled)
+    discount = (1 - np.abs(predicted - labelled) / durations).clip(min=0).prod(axis=-1)
+
+    def best(values: np.ndarray, rank: int) -> np.ndarray:
+        return 100.0 * np.maximum.reduceat(values[:, :rank].max(axis=1), counts.cumsum() - counts)
+
+    margin = -TIE_MARGIN if inclusive else TIE_MARGIN
+    scores = {
+        f"{name}{rank}@{threshold}": best((iou > threshold + margin) * worth, rank)
+        for name, worth in (("R", 1.0), ("dR", discount))
+        for rank in ranks
+        for threshold in thresholds
+    }
+    return {**scores, "mIoU": best(iou, 1)}
+
+
+def mean_scores(scores: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """Average `query_scores` over the queries."""
+    return {name: float(values.mean()) for name, values in scores.items()}
+
+
+def score_table(splits: Mapping[str, Mapping[str, float]]) -> str:
+    """Metrics by split as text, with the gap from iid to ood where both are given."""
+    columns = dict(splits)
+    if "iid" in splits and "ood" in splits:
+        columns["gap"] = {name: iid - splits["ood"][name] for name, iid in splits["iid"].items()}
+    lines = [f"{'metric':<10}" + "".join(f"{split:>9}" for split in columns)]
+    for name in next(iter(columns.values())):
+        lines.append(f"{name:<10}" + "".join(f"{row[name]:9.2f}" for row in columns.values()))
+    return "\n".join(lines)

@@ -1,0 +1,11 @@
+"""Sizes past which input is refused. Each lies far above what public datasets hold."""
+
+MAX_TEXT_BYTES = 256 * 2**20
+MAX_JSON_DEPTH = 32
+MAX_WORDS = 512
+MAX_SENTENCE_CHARACTERS = 10_000
+MAX_WINDOWS = 256
+MAX_CLIPS = 1_000_000
+MAX_VALUES = 2**29
+MAX_VECTOR_FILE_BYTES = 32 * 2**30
+MAX_VECTOR_LINE_CHARACTERS = 200_000

@@ -1,0 +1,1 @@
+"""Geometry of moments. It knows nothing of models or files."""
