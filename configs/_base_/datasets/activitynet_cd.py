@@ -1,0 +1,14 @@
+_base_ = "../runtime.py"
+train_dataloader = val_dataloader = test_dataloader = dict(
+    dataset=dict(
+        annotations=dict(
+            train="activitynet_cd/anet_train.json",
+            val="activitynet_cd/anet_val.json",
+            iid="activitynet_cd/anet_test_iid.json",
+            ood="activitynet_cd/anet_test_ood.json",
+        ),
+        features="activitynet_cd/activitynet_c3d_fc6_stride_1s.hdf5",
+        feature_key="c3d_fc6_features",
+        source="https://github.com/yytzsy/grounding_changing_distribution (see docs/data.md)",
+    )
+)

@@ -1,0 +1,14 @@
+_base_ = "../runtime.py"
+train_dataloader = val_dataloader = test_dataloader = dict(
+    dataset=dict(
+        annotations=dict(
+            train="charades_cd/charades_train.json",
+            val="charades_cd/charades_val.json",
+            iid="charades_cd/charades_test_iid.json",
+            ood="charades_cd/charades_test_ood.json",
+        ),
+        features="charades_cd/charades_i3d_rgb.hdf5",
+        feature_key="i3d_rgb_features",
+        source="https://github.com/yytzsy/grounding_changing_distribution (see docs/data.md)",
+    )
+)

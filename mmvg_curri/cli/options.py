@@ -1,0 +1,105 @@
+"""Arguments that several commands share."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mmvg_curri.errors import UserError
+
+if TYPE_CHECKING:
+    from mmengine.config import Config
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    """An argument type for whole numbers from `least` up."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) < 2**32:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {least}, got {text!r}")
+        return int(text)
+
+    return parse
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    """The config and its overrides."""
+    parser.add_argument("config", help="a config file, or the name of a shipped one")
+    add_overrides(parser)
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    """OpenMMLab's ``--cfg-options``."""
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override config entries, such as train_cfg.max_epochs=5",
+    )
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    """What training and testing both take."""
+    parser.add_argument("--work-dir", help="for logs and checkpoints (default: in work_dirs/)")
+    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+    parser.add_argument("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
+
+
+def add_durations(parser: argparse.ArgumentParser) -> None:
+    """Where Charades-STA's video lengths are."""
+    parser.add_argument(
+        "--durations",
+        nargs="+",
+        default=[],
+        metavar="CSV",
+        help="Charades_v1_*.csv, for Charades-STA (default: beside it, or in ../charades)",
+    )
+
+
+def overrides(args: argparse.Namespace) -> dict[str, Any]:
+    """Parse ``--cfg-options`` as OpenMMLab does."""
+    from mmengine.config import DictAction
+
+    parsed = argparse.Namespace()
+    for option in args.cfg_options:
+        if "=" not in option:
+            raise UserError(f"--cfg-options takes KEY=VALUE, got {option!r}")
+    try:
+        DictAction([], "options")(argparse.ArgumentParser(), parsed, args.cfg_options)
+    except AssertionError as error:
+        raise UserError(f"--cfg-options: {error}") from None
+    return parsed.options
+
+
+def config_from(args: argparse.Namespace, name: str | None = None) -> "Config":
+    """Load a config with the command line's overrides."""
+    from mmvg_curri.engine.configs import load_config
+
+    name = name or args.config
+    # So that custom_imports finds a user's module beside their config, or where they stand.
+    for folder in (os.getcwd(), str(Path(name).absolute().parent)):
+        if folder not in sys.path:
+            sys.path.append(folder)
+    return load_config(name, overrides(args))
+
+
+def run_config_from(args: argparse.Namespace) -> "Config":
+    """Load the config of a training or testing run."""
+    cfg = config_from(args)
+    cfg.launcher = args.launcher
+    if args.local_rank is not None:
+        os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
+    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{run_name(cfg.filename)}"
+    return cfg
+
+
+def run_name(config: str) -> str:
+    """A config's path below ``configs``, since twins in two folders share their file name."""
+    parts = Path(config).absolute().with_suffix("").parts
+    return (
+        "/".join(parts[-parts[::-1].index("configs") :]) if "configs" in parts[:-1] else parts[-1]
+    )

@@ -1,0 +1,93 @@
+"""Workarounds for faults and gaps in MMEngine, MMAction2 and torch, and nothing else."""
+
+import importlib
+import os
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.optim import OptimWrapper
+from mmengine.runner import Runner
+from torch import Tensor, nn
+
+from mmvg_curri.errors import UserError
+
+
+def mend_mmaction() -> None:
+    """Let ``mmaction.models`` import, which building through MMAction2's registries needs."""
+    spec = find_spec("mmaction")
+    if spec is None or spec.origin is None:
+        return
+    # The 1.2.0 wheel imports a folder that it does not hold.
+    if not (Path(spec.origin).parent / "models/localizers/drn").is_dir():
+        for name in ("mmaction.models.localizers.drn", "mmaction.models.localizers.drn.drn"):
+            vars(sys.modules.setdefault(name, ModuleType(name)))["DRN"] = _missing_drn
+    # With transformers installed it imports its multimodal part, which needs timm and
+    # functions that transformers 5 no longer has.
+    if find_spec("transformers") and "mmaction.models" not in sys.modules:
+        vars(importlib.import_module("mmaction.utils.dependency"))["WITH_MULTIMODAL"] = False
+
+
+def _missing_drn(*args: Any, **kwargs: Any) -> None:
+    raise UserError("MMAction2's wheel lacks its DRN; use DRNHead, or install it from source")
+
+
+class FormattedOnceConfig(Config):
+    """A runner formats its config several times, at a good part of a second each."""
+
+    _texts: dict[str, str] = {}
+
+    @property
+    def pretty_text(self) -> str:
+        """The config as Python source."""
+        content = repr(self._cfg_dict)
+        if content not in self._texts:
+            self._texts[content] = super().pretty_text
+        return self._texts[content]
+
+
+def join_process_group_on_cpu(launcher: str) -> None:
+    """MMEngine's launchers select a GPU even for gloo, but accept a group that exists."""
+    if launcher == "none" or torch.cuda.is_available() or torch.distributed.is_initialized():
+        return
+    if launcher != "pytorch" or "RANK" not in os.environ:
+        raise UserError("without a GPU, start processes with torchrun and --launcher pytorch")
+    torch.distributed.init_process_group("gloo")
+
+
+def backward_within_step(optim_wrapper: OptimWrapper, loss: Tensor) -> None:
+    """Add gradients without counting a step: `OptimWrapper.backward` counts each call as one."""
+    optim_wrapper.backward(optim_wrapper.scale_loss(loss))
+    optim_wrapper._inner_count -= 1
+
+
+def gradient_sync(model: nn.Module, enabled: bool) -> AbstractContextManager:
+    """Hold back the exchange of gradients. `optim_context` does so only between whole steps."""
+    distributed = isinstance(model, nn.parallel.DistributedDataParallel)
+    return model.no_sync() if distributed and not enabled else nullcontext()  # type: ignore[operator]
+
+
+def set_test_loop(runner: Runner, dataloader: Any, evaluator: Any) -> None:
+    """A runner has one test set, and no public way to change it."""
+    runner._test_dataloader, runner._test_evaluator = dataloader, evaluator
+    runner._test_loop = runner.build_test_loop(dict(runner.cfg.test_cfg))
+
+
+def is_training_run(runner: Runner) -> bool:
+    """Whether `train` has built its loop. Asking for `train_loop` would build it."""
+    return not isinstance(runner._train_loop, dict | None)
+
+
+def resumes(runner: Runner) -> bool:
+    """Whether the runner was asked to resume."""
+    return bool(runner._resume)
+
+
+def to_float64(tensor: Tensor) -> Tensor:
+    """Apple's GPUs have no float64, so there the result is on the CPU."""
+    return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()

@@ -1,0 +1,1 @@
+"""Hooks, wrappers and set-up for MMEngine's runner."""

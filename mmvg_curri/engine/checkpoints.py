@@ -1,0 +1,118 @@
+"""The checkpoint format: tensors and plain data, which load without running code."""
+
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import mmengine
+import numpy as np
+import torch
+from mmengine.config import Config
+from torch import nn
+
+from mmvg_curri import __version__
+from mmvg_curri.errors import UserError, first_line
+from mmvg_curri.files import whole_file
+
+FORMAT_VERSION = 1
+
+
+def describe(cfg: Config, seed: int | None) -> dict[str, Any]:
+    """The entries of a checkpoint's ``meta`` that this format adds to MMEngine's."""
+    libraries = {"torch": torch, "mmengine": mmengine, "numpy": np}
+    versions = {name: str(library.__version__) for name, library in libraries.items()}
+    return {
+        "format_version": FORMAT_VERSION,
+        # Not "config": MMEngine executes what it finds under that name.
+        "settings": plain_data(cfg.to_dict()),
+        "seed": seed,
+        "versions": {"mmvg_curri": __version__, **versions},
+    }
+
+
+def plain_data(value: Any) -> Any:
+    """`value` in the types that ``torch.load(weights_only=True)`` accepts."""
+    if isinstance(value, Mapping):
+        return {plain_data(key): plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return getattr(value, "__name__", str(value))
+
+
+def load_tensors(path: str | Path) -> Any:
+    """Load a torch file onto the CPU, never running code from it."""
+    if not Path(path).is_file():
+        raise UserError(f"{path}: no such checkpoint")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise UserError(f"{path}: no checkpoint, or one that holds Python objects") from None
+    except Exception as error:  # Damaged files fail in as many ways as there are decoders.
+        raise UserError(
+            f"{path}: the checkpoint is cut off or damaged ({first_line(error)})"
+        ) from None
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    """Load one of our checkpoints."""
+    checkpoint = load_tensors(path)
+    check_format(checkpoint, str(path))
+    return checkpoint
+
+
+def write_checkpoint(path: str | Path, checkpoint: Mapping[str, Any]) -> None:
+    """Save, whole or not at all."""
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        try:
+            torch.save(checkpoint, file)
+        except RuntimeError as error:  # How torch reports a write that failed.
+            raise OSError(f"the disk may be full ({first_line(error)})") from error
+
+
+def check_format(checkpoint: Any, where: str) -> None:
+    """Refuse a file that is not of this format, or is of a later version."""
+    meta = checkpoint.get("meta") if isinstance(checkpoint, dict) else None
+    if not isinstance(meta, dict) or "format_version" not in meta or "state_dict" not in checkpoint:
+        raise UserError(
+            f"{where}: not a checkpoint of mmvg_curri; convert one of the 2D-TAN release "
+            "with tools/convert_2dtan.py"
+        )
+    if meta["format_version"] != FORMAT_VERSION:
+        raise UserError(
+            f"{where}: checkpoint format {meta['format_version']!r:.20} is not known to this "
+            f"release, which reads {FORMAT_VERSION}; upgrade mmvg_curri"
+        )
+
+
+def check_fit(model: nn.Module, weights: Mapping[str, torch.Tensor], where: str) -> None:
+    """Refuse weights that would load only in part."""
+    own = model.state_dict()
+    faults = [f"{name} is missing" for name in own if name not in weights]
+    faults += [f"{name} is not in the model" for name in weights if name not in own]
+    for name in own:
+        if name not in weights:
+            continue
+        # A vocabulary's length is the data's business, not the config's.
+        first = int(getattr(model.get_submodule(name.rpartition(".")[0]), "sized_by_data", False))
+        if own[name].shape[first:] != weights[name].shape[first:]:
+            found, wanted = tuple(weights[name].shape), tuple(own[name].shape)
+            faults.append(f"{name} has shape {found}, the model's {wanted}")
+    if faults:
+        more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
+        raise UserError(f"{where} does not fit the config: {faults[0]}{more}")
+
+
+def check_same_grid(settings: Mapping[str, Any], cfg: Config, where: str) -> None:
+    """Refuse a checkpoint trained on another grid, which no weight's shape would betray."""
+    stored, wanted = settings["model"]["head"], plain_data(cfg.model["head"])
+    for name in ("num_units", "scales"):
+        if name in stored and name in wanted and stored[name] != wanted[name]:
+            raise UserError(
+                f"{where} does not fit the config: it was trained with model.head.{name}="
+                f"{stored[name]}, and the config has {wanted[name]}"
+            )

@@ -1,0 +1,62 @@
+"""Loading a config, and turning its mistakes into messages."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.registry import DATASETS
+
+import mmvg_curri.register  # noqa: F401
+from mmvg_curri.compat import FormattedOnceConfig
+from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.errors import UserError, first_line
+from mmvg_curri.paths import find_config
+
+
+@contextmanager
+def blamed_on(config: object) -> Iterator[None]:
+    """Report what goes wrong in reading or building from a config as a fault of that config."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (
+        AssertionError,
+        AttributeError,
+        ImportError,
+        KeyError,
+        NameError,
+        OSError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
+        cause = error.__context__ if isinstance(error, ImportError) and error.__context__ else error
+        message = first_line(cause).partition(" Please check whether")[0].strip("'\"")
+        raise UserError(f"{config}: {message}") from error
+
+
+def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    """Load a config by path, or a shipped one by name, with dotted-key `options` merged in."""
+    path = str(name) if Path(name).is_file() else find_config(str(name))
+    with blamed_on(path):
+        cfg = Config.fromfile(path)
+        cfg.merge_from_dict(dict(options or {}))
+    return FormattedOnceConfig(cfg.to_dict(), cfg_text=cfg.text, filename=path)
+
+
+def dataloader_config(cfg: Config, split: str | None = None) -> dict[str, Any]:
+    """The config of a split's data loader. Every test split uses ``test_dataloader``."""
+    with blamed_on(cfg.filename):
+        loader = cfg[f"{split if split in ('train', 'val') else 'test'}_dataloader"].to_dict()
+        if split not in ("train", "val"):
+            loader["dataset"]["split"] = split
+    return loader
+
+
+def build_dataset(cfg: Config, split: str | None = None) -> GroundingDataset:
+    """A split's dataset, not yet read."""
+    with blamed_on(cfg.filename):
+        return DATASETS.build(dataloader_config(cfg, split)["dataset"])

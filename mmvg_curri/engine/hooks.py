@@ -1,0 +1,79 @@
+"""Hooks that check the data, seed each step and stop a run that has diverged."""
+
+import math
+import random
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.hooks import Hook
+from mmengine.registry import DATASETS, HOOKS
+from mmengine.runner import Runner
+
+from mmvg_curri import compat
+from mmvg_curri.engine.wrappers import grounder_of
+from mmvg_curri.errors import UserError
+
+
+@HOOKS.register_module()
+class DataSetupHook(Hook):
+    """Checks every split before training, test splits too, and fits the model to the data."""
+
+    # Before EMAHook copies the model.
+    priority = "HIGHEST"
+
+    def before_run(self, runner: Runner) -> None:
+        """Read all the data once."""
+        if not compat.is_training_run(runner):
+            return
+        splits: dict[str, Any] = {"train": runner.train_dataloader.dataset}
+        if runner.val_loop is not None:
+            splits["val"] = runner.val_dataloader.dataset
+        if test := runner.cfg.get("test_dataloader"):
+            for name in DATASETS.build(test["dataset"]).splits.test_names:
+                splits[name] = DATASETS.build({**test["dataset"], "split": name, "cache_mb": 0})
+                splits[name].full_init()
+        grounder_of(runner).fit_to(splits)
+
+    def before_test(self, runner: Runner) -> None:
+        """Check the width of the test features."""
+        grounder_of(runner).check_width(runner.test_dataloader.dataset)
+
+
+@HOOKS.register_module()
+class StepSeedHook(Hook):
+    """Seeds each epoch and step from (seed, step, rank), so a resumed run draws the same."""
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        """Seed the order of the samples, and the data workers that start now."""
+        # The sampler was built before a resumed run learnt its seed.
+        sampler: Any = runner.train_dataloader.sampler
+        sampler.seed = runner.seed
+        self._seed(runner, stream=0)
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        """Seed the negatives, the moves and dropout."""
+        self._seed(runner, stream=1)
+
+    @staticmethod
+    def _seed(runner: Runner, stream: int) -> None:
+        entropy = [runner.seed, runner.iter, runner.rank, stream]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.manual_seed(seed)
+
+
+@HOOKS.register_module()
+class FiniteLossHook(Hook):
+    """Stops at the first loss that is NaN or infinite, before it can reach a checkpoint."""
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        """Check the step's total loss."""
+        if not math.isfinite(loss := float(outputs["loss"])):
+            raise UserError(
+                f"the loss is {loss} at epoch {runner.epoch + 1}, step {batch_idx + 1}; try a "
+                f"lower learning rate. The checkpoints in {runner.work_dir} are untouched"
+            )

@@ -1,0 +1,111 @@
+"""Training and testing runs, as the commands start them."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from mmengine.config import Config
+from mmengine.runner import Runner
+
+from mmvg_curri import compat
+from mmvg_curri.engine import checkpoints
+from mmvg_curri.engine.checkpoint_hook import BEST, LAST, refuse_used_folder
+from mmvg_curri.engine.configs import blamed_on, build_dataset, dataloader_config
+from mmvg_curri.engine.cpu import tune_cpu
+from mmvg_curri.engine.wrappers import grounder_of
+from mmvg_curri.errors import UserError
+
+Scores = dict[str, dict[str, float]]
+
+
+def use_mixed_precision(cfg: Config) -> None:
+    """Train in float16 on a GPU, or in bfloat16 on the CPU."""
+    on_gpu = torch.cuda.is_available()
+    cfg.optim_wrapper.type = "AmpOptimWrapper" if on_gpu else "CpuAmpOptimWrapper"
+
+
+def build_runner(cfg: Config) -> Runner:
+    """MMEngine's runner, without its opening pages of environment and config."""
+    tune_cpu()
+    compat.join_process_group_on_cpu(cfg.get("launcher", "none"))
+    level = cfg.get("log_level", "INFO")
+    cfg.log_level = "WARNING" if level == "INFO" else level
+    with blamed_on(cfg.filename):
+        runner = Runner.from_cfg(cfg)
+    cfg.log_level = runner.cfg.log_level = level
+    if level == "INFO" and runner.rank == 0:
+        for handler in runner.logger.handlers:
+            handler.setLevel(logging.INFO)
+    return runner
+
+
+def train(cfg: Config, resume: str | None = None) -> tuple[Runner, Path]:
+    """Train in ``cfg.work_dir``.
+
+    Args:
+        resume: A checkpoint to go on from, or "auto" for the folder's last one, if it has any.
+
+    Returns:
+        The runner and the chosen checkpoint: the best on val, or the last without validation.
+    """
+    folder = Path(cfg.work_dir)
+    if resume is None and cfg.get("resume"):
+        resume = cfg.get("load_from") or "auto"
+    if resume is None or (resume != "auto" and Path(resume).resolve().parent != folder.resolve()):
+        refuse_used_folder(folder)
+    cfg.resume = resume is not None
+    if resume == "auto":
+        resume = str(folder / LAST) if (folder / LAST).exists() else None
+    if resume is not None:
+        _check_resumable(resume, cfg)
+        cfg.load_from = resume
+    elif cfg.get("load_from"):
+        checkpoints.read_checkpoint(cfg.load_from)
+        cfg.resume = False
+    runner = build_runner(cfg)
+    with blamed_on(cfg.filename):
+        # Built here, since inside train() a mistake in the config would look like a crash.
+        runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+        _ = runner.train_loop, runner.val_loop
+    runner.train()
+    return runner, folder / (BEST if (folder / BEST).exists() else LAST)
+
+
+def _check_resumable(path: str, cfg: Config) -> None:
+    checkpoint = checkpoints.read_checkpoint(path)
+    if "optimizer" not in checkpoint:
+        raise UserError(f"{path}: holds no optimiser state; resume from a {LAST}")
+    checkpoints.check_same_grid(checkpoint["meta"]["settings"], cfg, path)
+    # The same run, so its own seed, whatever the command line says.
+    cfg.merge_from_dict({"randomness.seed": checkpoint["meta"]["seed"]})
+
+
+def test(
+    runner: Runner, checkpoint: str | Path, splits: Sequence[str] = (), dump: str | None = None
+) -> Scores:
+    """Score a checkpoint on `splits`, by default on every test split.
+
+    Args:
+        dump: A file for the predictions. With several splits, each adds its name to the stem.
+    """
+    cfg = runner.cfg
+    splits = list(dict.fromkeys(splits)) or build_dataset(cfg).splits.test_names
+    stored = checkpoints.read_checkpoint(checkpoint)
+    checkpoints.check_fit(grounder_of(runner), stored["state_dict"], str(checkpoint))
+    checkpoints.check_same_grid(stored["meta"]["settings"], cfg, str(checkpoint))
+    if not compat.is_training_run(runner):
+        runner.call_hook("before_run")
+    runner.load_checkpoint(str(checkpoint))
+    scores = {}
+    for split in splits:
+        if split == "train":
+            raise UserError("train is no split to test on: its empty labels are left out")
+        evaluator = cfg.test_evaluator.to_dict()
+        if dump:
+            path = Path(dump)
+            evaluator["dump"] = path if len(splits) == 1 else path.with_stem(f"{path.stem}_{split}")
+        with blamed_on(cfg.filename):
+            compat.set_test_loop(runner, dataloader_config(cfg, split), evaluator)
+        scores[split] = runner.test_loop.run()
+    return scores

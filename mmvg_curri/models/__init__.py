@@ -1,0 +1,1 @@
+"""The grounder and its parts."""

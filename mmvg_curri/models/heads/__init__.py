@@ -1,0 +1,1 @@
+"""Heads: from a video's units and a query to scored moments."""

@@ -1,0 +1,55 @@
+"""What the grounder asks of a head."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor, nn
+
+from mmvg_curri.models.text.encoder import EncodedText
+from mmvg_curri.moments.iou import temporal_iou
+
+# Tensors with one row a video-query pair. "logits" is (B, K): a confidence a candidate.
+HeadOutput = dict[str, Tensor]
+
+
+class GroundingHead(nn.Module, ABC):
+    """Scores candidate moments. The negatives need nothing of it but its "logits".
+
+    Rows must not affect each other (no batch norm): true and negative videos share a forward
+    pass, and a step may be split into chunks.
+
+    Args:
+        nms_threshold: A moment is dropped if its IoU with a better one is above this.
+    """
+
+    def __init__(self, nms_threshold: float) -> None:
+        super().__init__()
+        self.nms_threshold = nms_threshold
+
+    def encode_video(self, units: Tensor) -> Tensor:
+        """The work on (V, N, C) units that needs no query, done once for all a video's queries."""
+        return units
+
+    @abstractmethod
+    def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:
+        """Score B pairs, from rows of `encode_video` and their queries."""
+
+    @abstractmethod
+    def loss(self, output: HeadOutput, windows: Tensor) -> dict[str, Tensor]:
+        """(B,) values for each ``loss_*`` term, given (B, G, 2) labels in shares of the video."""
+
+    @abstractmethod
+    def decode(self, output: HeadOutput) -> tuple[Tensor, Tensor]:
+        """(B, K, 2) or shared (K, 2) windows in shares of the video, and (B, K) scores in 0..1.
+
+        `output` comes in float64.
+        """
+
+
+def match_windows(candidates: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
+    """Match (K, 2) or (B, K, 2) candidates to their best of (B, G, 2) labelled windows.
+
+    Returns:
+        The (B, K) IoUs and the (B, K, 2) matched windows.
+    """
+    iou, best = temporal_iou(candidates[..., None, :], windows[:, None]).max(dim=2)
+    return iou, windows.gather(1, best[..., None].expand(-1, -1, 2))

@@ -1,0 +1,111 @@
+"""2D-TAN (Zhang et al., AAAI 2020)."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+
+from mmvg_curri.errors import UserError
+from mmvg_curri.models.heads.base import GroundingHead, HeadOutput, match_windows
+from mmvg_curri.models.text.encoder import EncodedText
+from mmvg_curri.moments.grid import candidate_mask, candidate_spans
+from mmvg_curri.ops import MapContext
+
+
+@MODELS.register_module()
+class TAN2D(GroundingHead):
+    """Scores a map of moments, on which convolutions let each moment see its neighbours.
+
+    Args:
+        scales: The number of lengths on each level of the grid; see `candidate_mask`.
+        iou_range: The IoUs that become the targets 0 and 1.
+        score_bias: The first value of the score's bias. None is torch's default.
+        offset_weight: Above 0, each candidate also learns to shift its two boundaries.
+        context_path: How the convolutions are computed; see `MapContext`.
+    """
+
+    mask: Tensor
+    spans: Tensor
+
+    def __init__(
+        self,
+        channels: int = 512,
+        num_units: int = 16,
+        scales: Sequence[int] = (16,),
+        kernel_size: int = 5,
+        num_layers: int = 8,
+        iou_range: Sequence[float] = (0.5, 1.0),
+        nms_threshold: float = 0.45,
+        score_bias: float | None = None,
+        offset_weight: float = 0.0,
+        context_path: str = "auto",
+    ) -> None:
+        super().__init__(nms_threshold)
+        if len(iou_range) != 2 or not iou_range[0] < iou_range[1]:
+            raise UserError(f"iou_range must be (low, high), got {iou_range}")
+        self.num_units, self.iou_range, self.offset_weight = num_units, iou_range, offset_weight
+        mask = candidate_mask(num_units, scales)
+        self.register_buffer("mask", mask, persistent=False)
+        self.register_buffer("spans", candidate_spans(mask), persistent=False)
+        self.project = nn.Linear(channels, channels)
+        self.context = MapContext(mask, channels, kernel_size, num_layers, context_path)
+        self.score = nn.Linear(channels, 1)
+        self.offsets = nn.Linear(channels, 2) if offset_weight else None
+        if score_bias is not None:
+            nn.init.constant_(self.score.bias, score_bias)
+
+    def encode_video(self, units: Tensor) -> Tensor:
+        """(V, N, C) units to (V, K, C) moment features."""
+        if units.shape[1:] != (self.num_units, self.project.in_features):
+            raise UserError(
+                f"the backbone gives (units, channels) = {tuple(units.shape[1:])}, but the head "
+                f"has num_units={self.num_units} and channels={self.project.in_features}"
+            )
+        return self.project(span_maximum(units, self.spans))
+
+    def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:
+        """(B, K) "logits", and (B, K, 2) "offsets" in units where they are learnt."""
+        fused = video * text.sentence[:, None]
+        scale = torch.linalg.vector_norm(fused, dim=2, keepdim=True).clamp(min=1e-12).reciprocal()
+        cells = self.context(fused * scale)
+        output = {"logits": self.score(cells)[..., 0]}
+        if self.offsets is not None:
+            output["offsets"] = self.offsets(cells)
+        return output
+
+    def loss(self, output: HeadOutput, windows: Tensor) -> dict[str, Tensor]:
+        """Cross-entropy against each candidate's scaled IoU with the label."""
+        logits = output["logits"]
+        candidates = self.spans.to(logits.dtype) / self.num_units
+        iou, matched = match_windows(candidates, windows)
+        low, high = self.iou_range
+        target = ((iou - low) / (high - low)).clamp(0, 1)
+        bce = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
+        losses = {"loss_bce": bce.mean(dim=1)}
+        if self.offsets is not None:
+            wanted = (matched - candidates) * self.num_units
+            error = F.smooth_l1_loss(output["offsets"], wanted, reduction="none").mean(dim=2)
+            weighted = (error * target).sum(dim=1) / target.sum(dim=1).clamp(min=1e-6)
+            losses["loss_offset"] = self.offset_weight * weighted
+        return losses
+
+    def decode(self, output: HeadOutput) -> tuple[Tensor, Tensor]:
+        """The grid, shifted by the offsets where there are any."""
+        spans = self.spans.to(output["logits"]) + output.get("offsets", 0)
+        return spans / self.num_units, output["logits"].sigmoid()
+
+
+def span_maximum(units: Tensor, spans: Tensor) -> Tensor:
+    """The (B, K, C) maxima of (B, N, C) `units` over (K, 2) `[start, end)` spans."""
+    count = units.shape[1]
+    # Level l holds the maxima of 2**l units. Two overlapping entries cover any span.
+    levels = [units]
+    while 2 ** len(levels) <= count:
+        below = levels[-1]
+        levels.append(below.maximum(below.roll(-(2 ** (len(levels) - 1)), dims=1)))
+    table = torch.cat(levels, dim=1)
+    level = (spans[:, 1] - spans[:, 0] + 0.5).log2().long()
+    left = table.index_select(1, level * count + spans[:, 0])
+    return left.maximum(table.index_select(1, level * count + spans[:, 1] - 2**level))

@@ -1,0 +1,36 @@
+"""Centring and scaling of clip features."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mmvg_curri.datasets.dataset import GroundingDataset
+
+
+class Standardize(nn.Module):
+    """Give each feature mean 0 and deviation 1 over the training clips."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def fit(self, splits: dict[str, GroundingDataset]) -> None:
+        """Measure the training split, one video at a time."""
+        train = splits["train"]
+        moments = np.zeros((2, len(self.mean)))
+        for video_id in train.video_ids:
+            clips = train.clips(video_id).astype(np.float64)
+            moments += clips.mean(axis=0), np.square(clips).mean(axis=0)
+        mean, square = moments / len(train.video_ids)
+        deviation = np.sqrt(np.maximum(square - mean**2, 0))
+        self.mean.copy_(torch.from_numpy(mean))
+        # A feature that never varied in training must not explode when it does.
+        self.deviation.copy_(torch.from_numpy(np.where(deviation > 1e-6, deviation, 1.0)))
+
+    def forward(self, clips: Tensor) -> Tensor:
+        """(..., width) to the same shape."""
+        return (clips - self.mean).div_(self.deviation)

@@ -1,0 +1,1 @@
+"""Text encoders and the sources of their word vectors."""

@@ -1,0 +1,69 @@
+"""The text encoder: word vectors, then an LSTM."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from mmvg_curri.datasets.query import Query
+
+
+class EncodedText(NamedTuple):
+    """B encoded queries."""
+
+    words: Tensor
+    """(B, W, C)."""
+    mask: Tensor
+    """(B, W) bool, true on real words."""
+    sentence: Tensor
+    """(B, C)."""
+
+    def take(self, rows: Tensor) -> "EncodedText":
+        """The queries at (M,) `rows`, which may repeat."""
+        return EncodedText(*(part.index_select(0, rows) for part in self))
+
+
+@MODELS.register_module()
+class LSTMTextEncoder(nn.Module):
+    """Encodes queries with an LSTM, whose final state gives the sentence vector.
+
+    Args:
+        words: The config of a module with a `width` that maps queries to (B, W, width) vectors
+            and (B,) lengths on the CPU.
+    """
+
+    def __init__(
+        self, words: dict, channels: int = 512, num_layers: int = 3, bidirectional: bool = False
+    ) -> None:
+        super().__init__()
+        self.words = MODELS.build(words)
+        hidden = channels // 2 if bidirectional else channels
+        self.lstm = nn.LSTM(
+            self.words.width, hidden, num_layers, batch_first=True, bidirectional=bidirectional
+        )
+        self.project = nn.Linear(channels, channels)
+
+    def forward(self, queries: Sequence[Query]) -> EncodedText:
+        """Look the words up and encode them."""
+        return self.encode(*self.words(queries))
+
+    def encode(self, vectors: Tensor, lengths: Tensor) -> EncodedText:
+        """Encode (B, W, width) `vectors`, of which the first (B,) `lengths` are words."""
+        vectors = vectors.to(self.project.weight, non_blocking=True)
+        ends = lengths.to(vectors.device, non_blocking=True)
+        mask = torch.arange(vectors.shape[1], device=vectors.device) < ends[:, None]
+        # Recurrence compounds rounding, and is a small part of the cost.
+        with torch.autocast(vectors.device.type, enabled=False):
+            if self.lstm.bidirectional:
+                packed = pack_padded_sequence(vectors, lengths, True, enforce_sorted=False)
+                packed, (last, _) = self.lstm(packed)
+                states = pad_packed_sequence(packed, True, total_length=vectors.shape[1])[0]
+                final = torch.cat([last[-2], last[-1]], dim=1)
+            else:
+                # Padding comes after the words, so it cannot reach them; unpacked is faster.
+                states = self.lstm(vectors)[0]
+                final = states[torch.arange(len(states), device=states.device), ends - 1]
+            return EncodedText(states * mask[..., None], mask, self.project(final))

@@ -1,0 +1,77 @@
+"""GloVe's text format, parsed once into the cache folder."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from mmvg_curri import limits
+from mmvg_curri.datasets.query import tokenize
+from mmvg_curri.errors import UserError
+from mmvg_curri.files import cached_file, fingerprint
+
+_BLOCK_WORDS = 10_000
+
+
+def read_glove(path: Path, width: int, wanted: set[str], extra: int) -> dict[str, np.ndarray]:
+    """(width,) vectors for the `wanted` words that the file has, and its first `extra` others.
+
+    GloVe lists its words from the commonest down.
+    """
+    if path.stat().st_size > limits.MAX_VECTOR_FILE_BYTES:
+        raise UserError(f"{path}: past the limit of {limits.MAX_VECTOR_FILE_BYTES >> 30} GiB")
+    name = f"glove-v1-{fingerprint(path, width)}.hdf5"
+    with h5py.File(cached_file(name, lambda out: _convert(path, width, out)), "r") as cache:
+        words = cache["words"].asstr()[:]
+        others = islice((row for row, word in enumerate(words) if word not in wanted), extra)
+        rows = sorted([*others, *(row for row, word in enumerate(words) if word in wanted)])
+        vectors = cache["vectors"]
+        return {words[row]: vectors[row] for row in rows}
+
+
+def _convert(path: Path, width: int, out: Path) -> None:
+    words: list[str] = []
+    entries = _entries(path, width)
+    with h5py.File(out, "w") as cache:
+        vectors = cache.create_dataset(
+            "vectors", (0, width), "float32", maxshape=(None, width), chunks=(64, width)
+        )
+        while block := list(islice(entries, _BLOCK_WORDS)):
+            words += [word for word, _ in block]
+            vectors.resize(len(words), axis=0)
+            vectors[-len(block) :] = np.stack([vector for _, vector in block])
+        if not words:
+            raise UserError(f"{path}: holds no vectors of lower-case words")
+        cache["words"] = np.array(words, dtype=h5py.string_dtype())
+
+
+def _entries(path: Path, width: int) -> Iterator[tuple[str, np.ndarray]]:
+    """The entries that a tokenised query can reach, the first of each word."""
+    seen: set[str] = set()
+    longest = limits.MAX_VECTOR_LINE_CHARACTERS
+    # An undecodable word could match no query, so it is replaced and passed over.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(iter(lambda: file.readline(longest), ""), 1):
+            where = f"{path}, line {number}"
+            if len(line) == longest:
+                raise UserError(f"{where}: longer than the limit of {longest} characters")
+            if not line.strip():
+                continue
+            # From the right: some "words" of the 840B file hold spaces.
+            parts = line.replace("\t", " ").rstrip().rsplit(" ", width)
+            word = parts[0].strip(" ")
+            if len(parts) <= width or (not seen and " " in word):
+                count = len(line.split()) - 1
+                raise UserError(f"{where}: {count} numbers after the word, but width={width}")
+            if word in seen or tokenize(word) != [word]:
+                continue
+            try:
+                vector = np.array(parts[1:], dtype=np.float32)
+            except ValueError as error:
+                raise UserError(f"{where}: {error}") from None
+            if not np.isfinite(vector).all():
+                raise UserError(f"{where}: the vector of {word!r} holds NaN or infinity")
+            seen.add(word)
+            yield word, vector

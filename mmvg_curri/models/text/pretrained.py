@@ -1,0 +1,177 @@
+"""Word states from a Hugging Face text encoder, or from files computed beforehand."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from mmvg_curri import limits
+from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.datasets.query import Query
+from mmvg_curri.datasets.stores import FeatureStore
+from mmvg_curri.errors import UserError
+from mmvg_curri.files import fingerprint, whole_file
+from mmvg_curri.hub import load_pretrained
+from mmvg_curri.paths import cache_path, existing_data_path
+
+_ENCODE_BATCH = 64
+
+
+def _pad(states: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    padded = pad_sequence([torch.from_numpy(state).float() for state in states], batch_first=True)
+    return padded, torch.tensor([len(state) for state in states])
+
+
+def _load_text_model(name: str) -> nn.Module:
+    model = load_pretrained("AutoModel", name)
+    if model.config.is_encoder_decoder:
+        return model.get_encoder()
+    return getattr(model, "text_model", model)
+
+
+@cache
+def _frozen_text_model(name: str) -> nn.Module:
+    # Outside every module, so that it is neither saved, averaged nor put in training mode.
+    return _load_text_model(name).eval()
+
+
+@MODELS.register_module()
+class HuggingFaceWords(nn.Module):
+    """The last hidden states of a Hugging Face text encoder, or of a model's text tower.
+
+    Args:
+        name: A model's name on the hub, or a folder.
+        frozen: Encode each sentence once, into the cache folder, and keep the encoder's weights
+            out of checkpoints. Otherwise it trains with the rest.
+    """
+
+    def __init__(self, name: str, frozen: bool = True) -> None:
+        super().__init__()
+        self.name = name
+        config = load_pretrained("AutoConfig", name)
+        self._config = getattr(config, "text_config", config)
+        self.width = self._config.hidden_size
+        self.encoder = None if frozen else _load_text_model(name)
+        # No gradient reaches the layers after the last hidden state.
+        for part in ("pooler", "head"):
+            if isinstance(unused := getattr(self.encoder, part, None), nn.Module):
+                unused.requires_grad_(False)
+
+    def fit(self, splits: Mapping[str, GroundingDataset]) -> None:
+        """Encode every split's sentences before training starts."""
+        sentences = [query.sentence for split in splits.values() for query in split.queries]
+        if self.encoder is None:
+            self._fill_cache(sentences)
+        else:
+            for start in range(0, len(sentences), _ENCODE_BATCH):
+                self._tokenize(sentences[start : start + _ENCODE_BATCH])
+
+    def forward(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
+        """(B, W, width) token states and (B,) lengths."""
+        sentences = [query.sentence for query in queries]
+        if self.encoder is not None:
+            return self._encode(self.encoder, sentences)
+        self._fill_cache(sentences)
+        return _pad([np.load(self._cache_file(sentence)) for sentence in sentences])
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        tokenizer = load_pretrained("AutoTokenizer", self.name)
+        tokenizer.padding_side = "right"
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        return tokenizer
+
+    @cached_property
+    def _cache_folder(self) -> Path:
+        folder = Path(self.name)
+        files = sorted(folder.iterdir()) if folder.is_dir() else []
+        revision = getattr(self._config, "_commit_hash", None)
+        return cache_path(f"sentences-v1-{fingerprint(self.name, revision, *files)}")
+
+    def _cache_file(self, sentence: str) -> Path:
+        return self._cache_folder / f"{fingerprint(sentence)}.npy"
+
+    def _tokenize(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
+        tokens = self._tokenizer(
+            list(sentences), padding=True, return_attention_mask=True, return_tensors="pt"
+        )
+        lengths = tokens["attention_mask"].sum(dim=1)
+        most = self._tokenizer.model_max_length
+        most = min(most, getattr(self._config, "max_position_embeddings", most))
+        if int(lengths.max()) > most:
+            raise UserError(
+                f"{self.name} reads up to {most} tokens, but this sentence has "
+                f"{int(lengths.max())}: {sentences[lengths.argmax()]!r:.80}"
+            )
+        return tokens["input_ids"], tokens["attention_mask"]
+
+    def _encode(self, model: nn.Module, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
+        ids, mask = self._tokenize(sentences)
+        device = next(model.parameters()).device
+        states = model(input_ids=ids.to(device), attention_mask=mask.to(device)).last_hidden_state
+        return states, mask.sum(dim=1)
+
+    @torch.no_grad()
+    def _fill_cache(self, sentences: Sequence[str]) -> None:
+        new = sorted(text for text in set(sentences) if not self._cache_file(text).exists())
+        if not new:
+            return
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        # Loading a model draws random numbers, and a run must not depend on what was cached.
+        with (
+            FileLock(f"{self._cache_folder}.lock"),
+            torch.random.fork_rng(devices=[]),
+            torch.autocast(device, enabled=False),
+        ):
+            new = sorted((text for text in new if not self._cache_file(text).exists()), key=len)
+            for start in range(0, len(new), _ENCODE_BATCH):
+                batch = new[start : start + _ENCODE_BATCH]
+                states, lengths = self._encode(_frozen_text_model(self.name).to(device), batch)
+                for sentence, state, length in zip(batch, states, lengths, strict=True):
+                    with whole_file(self._cache_file(sentence)) as path, path.open("wb") as file:
+                        np.save(file, state[:length].float().cpu().numpy())
+
+
+@MODELS.register_module()
+class PrecomputedWords(nn.Module):
+    """Query features from a store, as (W, width) a query.
+
+    Args:
+        name: The entry of a query, with ``{qid}`` in place of its id.
+        key: Which array to take where an entry holds several.
+    """
+
+    def __init__(self, path: str, width: int, name: str = "{qid}", key: str | None = None) -> None:
+        super().__init__()
+        self.path, self.width, self.name, self.key = path, width, name, key
+
+    def fit(self, splits: Mapping[str, GroundingDataset]) -> None:
+        """Read every query's features before training starts."""
+        for split in splits.values():
+            for query in split.queries:
+                self._read(query)
+
+    def forward(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
+        """(B, W, width) features and (B,) lengths."""
+        return _pad([self._read(query) for query in queries])
+
+    @cached_property
+    def _store(self) -> FeatureStore:
+        return FeatureStore(existing_data_path(self.path), self.key)
+
+    def _read(self, query: Query) -> np.ndarray:
+        name = self.name.replace("{qid}", str(query.qid))
+        states = self._store.read(name)
+        where = f"{self._store.path}, query {name!r}"
+        if states.shape[1] != self.width:
+            raise UserError(f"{where}: width {states.shape[1]}, but the config says {self.width}")
+        if len(states) > limits.MAX_WORDS:
+            raise UserError(f"{where}: {len(states)} words; the limit is {limits.MAX_WORDS}")
+        return states

@@ -1,0 +1,114 @@
+"""Frozen word vectors that travel in the checkpoint."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.logging import print_log
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+
+from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.datasets.query import Query, tokenize
+from mmvg_curri.errors import UserError
+from mmvg_curri.models.text.glove_file import read_glove
+from mmvg_curri.paths import existing_data_path
+
+
+def words_of(queries: Iterable[Query]) -> set[str]:
+    """Every word that occurs in `queries`."""
+    return {word for query in queries for word in tokenize(query.sentence)}
+
+
+class Vocabulary(nn.Module):
+    """A table from words to (width,) vectors. An unknown word is zero."""
+
+    sized_by_data = True
+    vectors: Tensor
+    spelling: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.register_buffer("vectors", torch.zeros(1, width))
+        # The words as UTF-8, one a line: a state dict holds only tensors.
+        self.register_buffer("spelling", torch.zeros(0, dtype=torch.uint8))
+        self._rows: dict[str, int] = {}
+
+    def look_up(self, words: set[str]) -> Mapping[str, np.ndarray]:
+        """The vectors to keep for a dataset that has `words`."""
+        raise NotImplementedError
+
+    def fit(self, splits: Mapping[str, GroundingDataset]) -> None:
+        """Keep the words of every split. The vectors are frozen, so no label leaks."""
+        words = words_of(query for split in splits.values() for query in split.queries)
+        self.fill(self.look_up(words))
+        unknown = sorted(words - self._rows.keys())
+        if len(unknown) == len(words):
+            raise UserError(f"{self}: no word of the queries has a vector, such as {unknown[0]!r}")
+        print_log(f"{len(unknown)} of {len(words)} words have no vector and are zero", "current")
+
+    def fill(self, vectors: Mapping[str, np.ndarray]) -> None:
+        """Replace the table."""
+        table = np.stack([np.zeros(self.width), *vectors.values()], dtype=np.float32)
+        spelling = np.frombuffer("\n".join(vectors).encode(), dtype=np.uint8)
+        self._set(torch.from_numpy(table), torch.from_numpy(spelling.copy()))
+
+    def forward(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
+        """(B, W, width) vectors and (B,) lengths."""
+        rows = [[self._rows.get(word, 0) for word in tokenize(query.sentence)] for query in queries]
+        lengths = [len(row) for row in rows]
+        longest = max(lengths)
+        padded = torch.tensor([row + [0] * (longest - len(row)) for row in rows])
+        padded = padded.to(self.vectors.device, non_blocking=True)
+        return nn.functional.embedding(padded, self.vectors), torch.tensor(lengths)
+
+    def _set(self, vectors: Tensor, spelling: Tensor) -> None:
+        self.vectors = vectors.to(self.vectors, copy=True)
+        self.spelling = spelling.to(self.spelling, copy=True)
+        words = spelling.cpu().numpy().tobytes().decode().split()
+        self._rows = {word: row for row, word in enumerate(words, 1)}
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+        if prefix + "vectors" in state and prefix + "spelling" in state:
+            self._set(state[prefix + "vectors"], state[prefix + "spelling"])
+        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+
+
+@MODELS.register_module()
+class GloVeWords(Vocabulary):
+    """GloVe vectors. Only training reads the file.
+
+    Args:
+        extra_words: How many of the commonest words to keep beside the dataset's own.
+    """
+
+    def __init__(self, file: str, width: int = 300, extra_words: int = 20_000) -> None:
+        super().__init__(width)
+        self.file, self.extra_words = file, extra_words
+
+    def look_up(self, words: set[str]) -> Mapping[str, np.ndarray]:
+        """Read the file, or the cache that the first reading left."""
+        source = "unzip glove.840B.300d.zip or glove.6B.zip from "
+        source += "https://nlp.stanford.edu/projects/glove/ (see docs/data.md)"
+        return read_glove(
+            existing_data_path(self.file, source), self.width, words, self.extra_words
+        )
+
+    def extra_repr(self) -> str:
+        """Name the file in messages."""
+        return self.file
+
+
+@MODELS.register_module()
+class RandomWords(Vocabulary):
+    """A fixed random vector for each of the dataset's words. It needs no download."""
+
+    def look_up(self, words: set[str]) -> Mapping[str, np.ndarray]:
+        """Seed each vector by its word."""
+        return {
+            word: np.random.default_rng(zlib.crc32(word.encode())).normal(size=self.width)
+            for word in sorted(words)
+        }
