@@ -11,11 +11,11 @@ class LayerCells(NamedTuple):
     """One layer's output on its full padded map of side S, or the padded input of the stack.
 
     Attributes:
-        count: (S, S) live cells in each cell's window. A cell is live if it has any.
+        live_count: (S, S) live cells in each cell's window. A cell is live if it has any.
         active: (S, S) cells that are live and that some candidate's output depends on.
     """
 
-    count: Tensor
+    live_count: Tensor
     active: Tensor
 
 

@@ -66,7 +66,7 @@ class MapContext(nn.Module):
         for depth in range(num_layers):
             source, target = trace[depth : depth + 2]
             self.tiled_layers.append(TiledLayer(source, target, kernel_size))
-            count = crop(target.count, len(mask) + (depth + 1) * (kernel_size - 1))
+            count = crop(target.live_count, len(mask) + (depth + 1) * (kernel_size - 1))
             self.register_buffer(f"cropped_count_{depth}", count, persistent=False)
 
     def forward(self, cells: Tensor) -> Tensor:

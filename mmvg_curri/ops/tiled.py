@@ -25,22 +25,29 @@ class _Scratch:
     def __init__(self, like: Tensor) -> None:
         self._empty = like.new_empty(0)
         self._buffers: dict[str, Tensor] = {}
+        self._views: dict[tuple[str, tuple[int, ...]], Tensor] = {}
 
     def __call__(self, name: str, *shape: int) -> Tensor:
-        size = math.prod(shape)
-        if len(self._buffers.get(name, self._empty)) < size:
-            self._buffers[name] = self._empty.new_empty(size)
-        return self._buffers[name][:size].view(shape)
+        if (name, shape) not in self._views:
+            size = math.prod(shape)
+            if self._buffers.get(name, self._empty).numel() < size:
+                self._views.clear()
+                self._buffers[name] = self._empty.new_empty(size)
+            self._views[name, shape] = self._buffers[name][:size].view(shape)
+        return self._views[name, shape]
 
     def transform(self, matrix: Tensor, squares: Tensor, name: str) -> Tensor:
-        """Apply a (P, S) matrix along both sides of the squares: (S * S, ...) -> (P * P, ...)."""
-        points, side = matrix.shape
-        width = squares[0].numel()
-        half = self("half", points, side * width)
-        torch.mm(matrix, squares.view(side, -1), out=half)
-        full = self(name, points, points, width)
-        torch.bmm(matrix.expand(points, -1, -1), half.view(points, side, width), out=full)
-        return full.view(points * points, *squares.shape[1:])
+        """Apply a (P, S) matrix along both sides of the squares: (S * S, R, C) -> (P * P, R, C).
+
+        The two sides come out swapped. That is harmless, as every operand goes through here, and
+        it lets each thread start from the rows that it has just written.
+        """
+        (points, side), (_, rows, channels) = matrix.shape, squares.shape
+        half = self("half", side, points, rows * channels)
+        torch.bmm(matrix.expand(side, -1, -1), squares.view(side, side, -1), out=half)
+        full = self(name, points, points, rows * channels)
+        torch.bmm(matrix.expand(points, -1, -1), half.transpose(0, 1), out=full)
+        return full.view(-1, rows, channels)
 
     def kernels(self, weight: Tensor, matrix: Tensor) -> Tensor:
         """Transform a (C, C, k, k) weight to (P * P, C, C)."""
@@ -71,7 +78,7 @@ class TiledLayer(nn.Module):
 
     source_rows: Tensor
     target_rows: Tensor
-    count: Tensor
+    divisor: Tensor
 
     def __init__(self, source: LayerCells, target: LayerCells, kernel_size: int) -> None:
         super().__init__()
@@ -88,7 +95,8 @@ class TiledLayer(nn.Module):
             target_rows = packed_rows(target.active, on_target, tile)
         self.register_buffer("source_rows", source_rows.flatten(0, 1), persistent=False)
         self.register_buffer("target_rows", target_rows.flatten(0, 1), persistent=False)
-        self.register_buffer("count", target.count[target.active][:, None, None], persistent=False)
+        divisor = target.live_count[target.active][:, None, None]
+        self.register_buffer("divisor", divisor, persistent=False)
 
     @property
     def num_tiles(self) -> int:
@@ -105,12 +113,12 @@ class TiledLayer(nn.Module):
         """(K_in + 1, B, C) -> (K_out + 1, B, C), outside autograd."""
         source_matrix, kernel_matrix, target_matrix = self._matrices(source)
         kernels = scratch.kernels(weight, kernel_matrix)
-        target = bias.expand(len(self.count) + 1, source.shape[1], -1).contiguous()
+        target = bias.expand(len(self.divisor) + 1, source.shape[1], -1).contiguous()
         for source_rows, target_rows in self._blocks(source.shape[1]):
             inputs = scratch.gather(source, source_rows, source_matrix, "inputs")
             outputs = torch.bmm(inputs, kernels.mT, out=scratch("outputs", *inputs.shape))
             scratch.scatter(target, target_rows, target_matrix, outputs)
-        target[:-1].relu_().mul_(self.count.to(target.dtype).reciprocal())
+        target[:-1].relu_().mul_(self.divisor.to(target.dtype).reciprocal())
         target[-1] = 0
         return target
 
@@ -124,7 +132,7 @@ class TiledLayer(nn.Module):
         need_weight: bool,
     ) -> tuple[Tensor, Tensor | None, Tensor]:
         """Gradients of source, weight and bias from the target's `grad`, which is overwritten."""
-        grad[:-1].mul_(self.count.to(grad.dtype).reciprocal())
+        grad[:-1].mul_(self.divisor.to(grad.dtype).reciprocal())
         # The gradient of ReLU, in place. It also clears the spare row, where the target is zero.
         torch.ops.aten.threshold_backward(grad, target, 0, grad_input=grad)
 
