@@ -17,6 +17,7 @@ COMMANDS = (
     "train",
     "test",
     "score",
+    "ablate",
 )
 
 

@@ -60,16 +60,16 @@ def add_durations(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def overrides(args: argparse.Namespace) -> dict[str, Any]:
-    """Parse ``--cfg-options`` as OpenMMLab does."""
+def overrides(options: list[str]) -> dict[str, Any]:
+    """Parse KEY=VALUE options as OpenMMLab does."""
     from mmengine.config import DictAction
 
     parsed = argparse.Namespace()
-    for option in args.cfg_options:
+    for option in options:
         if "=" not in option:
             raise UserError(f"--cfg-options takes KEY=VALUE, got {option!r}")
     try:
-        DictAction([], "options")(argparse.ArgumentParser(), parsed, args.cfg_options)
+        DictAction([], "options")(argparse.ArgumentParser(), parsed, options)
     except AssertionError as error:
         raise UserError(f"--cfg-options: {error}") from None
     return parsed.options
@@ -84,7 +84,7 @@ def config_from(args: argparse.Namespace, name: str | None = None) -> "Config":
     for folder in (os.getcwd(), str(Path(name).absolute().parent)):
         if folder not in sys.path:
             sys.path.append(folder)
-    return load_config(name, overrides(args))
+    return load_config(name, overrides(args.cfg_options))
 
 
 def run_config_from(args: argparse.Namespace) -> "Config":

@@ -60,3 +60,9 @@ def build_dataset(cfg: Config, split: str | None = None) -> GroundingDataset:
     """A split's dataset, not yet read."""
     with blamed_on(cfg.filename):
         return DATASETS.build(dataloader_config(cfg, split)["dataset"])
+
+
+def scoring_options(cfg: Config) -> dict[str, Any]:
+    """The test evaluator's options that `query_scores` takes."""
+    names = ("ranks", "thresholds", "clip", "inclusive")
+    return {name: value for name, value in cfg.test_evaluator.items() if name in names}

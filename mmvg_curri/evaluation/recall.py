@@ -1,6 +1,7 @@
 """Recall, discounted recall and mean IoU."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +54,11 @@ def query_scores(
         for threshold in thresholds
     }
     return {**scores, "mIoU": best(iou, 1)}
+
+
+def metric_names(**options: Any) -> list[str]:
+    """The keys that `query_scores` gives with these options."""
+    return list(query_scores([Query("", "", "", ((0, 1),), 1)], [[]], **options))
 
 
 def mean_scores(scores: Mapping[str, np.ndarray]) -> dict[str, float]:

@@ -11,6 +11,7 @@ from mmvg_curri.errors import UserError
 from mmvg_curri.models.heads.base import GroundingHead, HeadOutput, match_windows
 from mmvg_curri.models.text.encoder import EncodedText
 from mmvg_curri.moments.grid import candidate_mask, candidate_spans
+from mmvg_curri.moments.pooling import span_maximum
 from mmvg_curri.ops import MapContext
 
 
@@ -63,16 +64,17 @@ class TAN2D(GroundingHead):
                 f"the backbone gives (units, channels) = {tuple(units.shape[1:])}, but the head "
                 f"has num_units={self.num_units} and channels={self.project.in_features}"
             )
-        return self.project(span_maximum(units, self.spans))
+        # Cells lead in memory from here on, which is how the convolutions gather them.
+        return self.project(span_maximum(units.transpose(0, 1), self.spans)).transpose(0, 1)
 
     def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:
         """(B, K) "logits", and (B, K, 2) "offsets" in units where they are learnt."""
-        fused = video * text.sentence[:, None]
+        fused = video.transpose(0, 1) * text.sentence
         scale = torch.linalg.vector_norm(fused, dim=2, keepdim=True).clamp(min=1e-12).reciprocal()
-        cells = self.context(fused * scale)
-        output = {"logits": self.score(cells)[..., 0]}
+        cells = self.context((fused * scale).transpose(0, 1)).transpose(0, 1)
+        output = {"logits": self.score(cells)[..., 0].T}
         if self.offsets is not None:
-            output["offsets"] = self.offsets(cells)
+            output["offsets"] = self.offsets(cells).transpose(0, 1)
         return output
 
     def loss(self, output: HeadOutput, windows: Tensor) -> dict[str, Tensor]:
@@ -95,17 +97,3 @@ class TAN2D(GroundingHead):
         """The grid, shifted by the offsets where there are any."""
         spans = self.spans.to(output["logits"]) + output.get("offsets", 0)
         return spans / self.num_units, output["logits"].sigmoid()
-
-
-def span_maximum(units: Tensor, spans: Tensor) -> Tensor:
-    """The (B, K, C) maxima of (B, N, C) `units` over (K, 2) `[start, end)` spans."""
-    count = units.shape[1]
-    # Level l holds the maxima of 2**l units. Two overlapping entries cover any span.
-    levels = [units]
-    while 2 ** len(levels) <= count:
-        below = levels[-1]
-        levels.append(below.maximum(below.roll(-(2 ** (len(levels) - 1)), dims=1)))
-    table = torch.cat(levels, dim=1)
-    level = (spans[:, 1] - spans[:, 0] + 0.5).log2().long()
-    left = table.index_select(1, level * count + spans[:, 0])
-    return left.maximum(table.index_select(1, level * count + spans[:, 1] - 2**level))

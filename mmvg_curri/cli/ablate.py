@@ -1,0 +1,76 @@
+"""Train configs over seeds, and print means, spreads and paired differences."""
+
+import argparse
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from mmvg_curri.cli import options
+from mmvg_curri.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command line."""
+    parser.add_argument("configs", nargs="+", metavar="CONFIG", help="one row each")
+    parser.add_argument(
+        "--paper-table", action="store_true", help="the paper's six rows, made from one config"
+    )
+    parser.add_argument(
+        "--row",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("NAME", "KEY=VALUE"),
+        help="one more row: the last config with these overrides",
+    )
+    parser.add_argument("--seeds", nargs="+", type=options.whole_number(0), default=[*range(5)])
+    parser.add_argument(
+        "--splits",
+        nargs="+",
+        help="default: the test splits; add +shuffled, +shifted, +rolled or +cropped for a probe",
+    )
+    parser.add_argument("--metrics", nargs="+", default=["R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7"])
+    parser.add_argument("--reference", help="the row to take differences from (default: the first)")
+    parser.add_argument("--format", choices=["markdown", "latex", "csv"], default="markdown")
+    parser.add_argument("--work-dir", type=Path, help="runs and tables (default: in work_dirs/)")
+    options.add_overrides(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Finish the sweep, write its table in all three forms, and print one."""
+    from mmvg_curri.engine import ablation
+    from mmvg_curri.engine.configs import build_dataset, scoring_options
+    from mmvg_curri.evaluation.recall import metric_names
+    from mmvg_curri.files import write_text
+    from mmvg_curri.visualization import seed_tables
+
+    configs = [options.config_from(args, name) for name in args.configs]
+    if args.paper_table and len(configs) > 1:
+        raise UserError("--paper-table takes one config")
+    named = [(options.run_name(cfg.filename), cfg) for cfg in configs]
+    folder = args.work_dir or Path("work_dirs/ablate", named[-1][0])
+    if args.paper_table:
+        named = list(ablation.paper_rows(configs[0]).items())
+    for name, *changes in args.row:
+        named.append((name, ablation.with_overrides(configs[-1], options.overrides(changes))))
+    rows = dict(named)
+    if len(rows) < len(named) or len(set(args.seeds)) < len(args.seeds):
+        raise UserError("a row's name or a seed is given twice")
+    reference = args.reference or named[0][0]
+    if reference not in rows:
+        raise UserError(f"--reference {reference!r} is none of the rows {list(rows)}")
+    known = metric_names(**scoring_options(configs[0]))
+    if unknown := set(args.metrics) - set(known):
+        raise UserError(f"--metrics {min(unknown)!r} is none of {', '.join(known)}")
+    splits = args.splits or build_dataset(configs[0]).splits.test_names or ["val"]
+    with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
+        results = ablation.sweep(rows, args.seeds, splits, folder)
+    cells = seed_tables.summarize(results, splits, args.metrics, reference)
+    tables = {
+        "markdown": ("table.md", seed_tables.as_markdown(cells)),
+        "latex": ("table.tex", seed_tables.as_latex(cells)),
+        "csv": ("table.csv", seed_tables.as_csv(cells)),
+    }
+    for name, text in tables.values():
+        write_text(folder / name, text)
+    print(tables[args.format][1], end="")

@@ -1,0 +1,97 @@
+"""Running configs over seeds, and picking up where a sweep stopped."""
+
+import copy
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from mmengine.config import Config
+
+from mmvg_curri.engine import runs
+from mmvg_curri.engine.checkpoints import plain_data
+from mmvg_curri.engine.configs import build_dataset, scoring_options
+from mmvg_curri.engine.predicting import load_grounder, predict
+from mmvg_curri.errors import UserError
+from mmvg_curri.evaluation.probes import parse_split
+from mmvg_curri.evaluation.recall import mean_scores, query_scores
+from mmvg_curri.files import parse_json, read_text, write_text
+
+FORMAT_VERSION = 1
+_STAGES = "default_hooks.curriculum.stages"
+
+
+def with_overrides(cfg: Config, options: Mapping[str, Any]) -> Config:
+    """A copy of `cfg` with dotted-key `options` merged in."""
+    changed = copy.deepcopy(cfg)
+    changed.merge_from_dict(dict(options))
+    return changed
+
+
+def paper_rows(cfg: Config) -> dict[str, Config]:
+    """The rows of the paper's ablation: no negatives, each alone, all, and the curriculum."""
+    names = [name for name, negative in cfg.model.get("negatives", {}).items() if negative]
+    if not names:
+        raise UserError(f"{cfg.filename}: has no negatives; name its twin in configs/curri_na")
+
+    def only(kept: Sequence[str]) -> Config:
+        starts = {f"{_STAGES}.{name}.start": 1 for name in kept}
+        dropped = {f"{_STAGES}.{name}": None for name in names if name not in kept}
+        return with_overrides(cfg, {**starts, **dropped})
+
+    alone = {name: only([name]) for name in names}
+    return {"none": only([]), **alone, "all, from epoch 1": only(names), "all, curriculum": cfg}
+
+
+def sweep(
+    rows: Mapping[str, Config], seeds: Sequence[int], splits: Sequence[str], folder: Path
+) -> dict[str, list[runs.Scores]]:
+    """Each row's scores for each seed, training and scoring only what `folder` lacks.
+
+    Several processes may share a folder: each takes the runs that no other holds.
+    """
+    places = {name: folder / re.sub(r"[^\w+=.-]+", "_", name).strip("._") for name in rows}
+    if len(set(places.values())) < len(rows):
+        raise UserError(f"the rows {list(rows)} need names that differ in more than punctuation")
+    for cfg in rows.values():
+        for split in splits:
+            build_dataset(cfg).splits.file(parse_split(split)[0])
+    done: dict[tuple[str, int], runs.Scores] = {}
+    for timeout in (0, -1):
+        for name, seed in [(n, s) for s in seeds for n in rows if (n, s) not in done]:
+            place = places[name] / f"seed{seed}"
+            place.mkdir(parents=True, exist_ok=True)
+            try:
+                with FileLock(place / "run.lock", timeout=timeout):
+                    cfg = with_overrides(rows[name], {"randomness.seed": seed})
+                    done[name, seed] = _finish(cfg, place, splits)
+            except Timeout:
+                continue
+    return {name: [done[name, seed] for seed in seeds] for name in rows}
+
+
+def _finish(cfg: Config, place: Path, splits: Sequence[str]) -> runs.Scores:
+    path = place / "result.json"
+    settings = {key: plain_data(value) for key, value in cfg.items() if key != "log_level"}
+    result = {"format_version": FORMAT_VERSION, "settings": settings, "scores": {}}
+    if path.exists():
+        result = parse_json(read_text(path), str(path))
+        if result["settings"] != settings or result["format_version"] != FORMAT_VERSION:
+            raise UserError(f"{place} holds a run with other settings; choose another --work-dir")
+    scores: Any = result["scores"]
+    if "checkpoint" not in result:
+        write_text(path, json.dumps(result))
+        cfg.work_dir = str(place)
+        result["checkpoint"] = runs.train(cfg, resume="auto")[1].name
+        write_text(path, json.dumps(result))
+    for name in [name for name in splits if name not in scores]:
+        split, probe = parse_split(name)
+        dataset = build_dataset(cfg, split)
+        dataset.full_init()
+        model, _ = load_grounder(place / str(result["checkpoint"]), cfg)
+        answers = predict(model, probe(dataset), cfg.test_dataloader.batch_size)
+        scores[name] = mean_scores(query_scores(*answers, **scoring_options(cfg)))
+        write_text(path, json.dumps(result))
+    return scores

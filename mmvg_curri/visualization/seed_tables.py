@@ -1,0 +1,112 @@
+"""A sweep's means, spreads and paired differences as Markdown, LaTeX and CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, fields
+from statistics import fmean, stdev
+
+from mmvg_curri.evaluation.intervals import t_half_width
+
+FORMAT_VERSION = 1
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One row's metric on one split, over seeds. The difference is from the reference row."""
+
+    row: str
+    split: str
+    metric: str
+    seeds: int
+    mean: float
+    deviation: float | None
+    difference: float | None
+    difference_half_width: float | None
+
+
+def summarize(
+    results: Mapping[str, Sequence[Mapping[str, Mapping[str, float]]]],
+    splits: Sequence[str],
+    metrics: Sequence[str],
+    reference: str,
+) -> list[Cell]:
+    """Reduce `results[row][seed][split][metric]`, pairing each seed with the reference's."""
+    cells = []
+    for row, seeds in results.items():
+        for metric in metrics:
+            for split in splits:
+                own = [scores[split][metric] for scores in seeds]
+                base = [scores[split][metric] for scores in results[reference]]
+                gains = [ours - theirs for ours, theirs in zip(own, base, strict=True)]
+                paired = (None, None) if row == reference else (fmean(gains), t_half_width(gains))
+                spread = stdev(own) if len(own) > 1 else None
+                cells.append(Cell(row, split, metric, len(own), fmean(own), spread, *paired))
+    return cells
+
+
+def _grids(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]]]]:
+    """The table of means and the table of differences, each with its caption."""
+    header = ["", *dict.fromkeys(f"{cell.metric} {cell.split}" for cell in cells)]
+    means: dict[str, list[str]] = {}
+    gains: dict[str, list[str]] = {}
+    for cell in cells:
+        spread = "" if cell.deviation is None else f" ± {cell.deviation:.1f}"
+        means.setdefault(cell.row, [cell.row]).append(f"{cell.mean:.1f}{spread}")
+        if (gain := cell.difference) is not None:
+            half = cell.difference_half_width
+            interval = "" if half is None else f" [{gain - half:+.1f}, {gain + half:+.1f}]"
+            gains.setdefault(cell.row, [cell.row]).append(f"{gain:+.1f}{interval}")
+    reference = next(row for row in means if row not in gains)
+    grids = [
+        (f"Mean ± standard deviation over {cells[0].seeds} seeds", [header, *means.values()]),
+        (f"Difference from {reference}, paired by seed [95% interval]", [header, *gains.values()]),
+    ]
+    return grids if gains else grids[:1]
+
+
+def as_markdown(cells: Sequence[Cell]) -> str:
+    """Two pipe tables."""
+
+    def escape(text: str) -> str:
+        return re.sub(r"[\\|*_`<>&!]|(?<=\])\(", r"\\\g<0>", " ".join(text.split()))
+
+    blocks = []
+    for caption, grid in _grids(cells):
+        lines = ["| " + " | ".join(map(escape, row)) + " |" for row in grid]
+        lines.insert(1, "|---" + "|--:" * (len(grid[0]) - 1) + "|")
+        blocks.append("\n".join([f"{escape(caption)}:", "", *lines]))
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_latex(cells: Sequence[Cell]) -> str:
+    """Two tables that need the booktabs package."""
+
+    def escape(text: str) -> str:
+        text = re.sub(r"[\\~^<>|&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), text)
+        return "{" + text.replace("±", r"$\pm$") + "}"
+
+    lines = []
+    for caption, grid in _grids(cells):
+        header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in grid)
+        lines += [r"\begin{table}", r"\caption" + escape(caption)]
+        lines += [r"\begin{tabular}{l" + "r" * (len(grid[0]) - 1) + "}", r"\toprule", header]
+        lines += [r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
+    return "\n".join(lines)
+
+
+def as_csv(cells: Sequence[Cell]) -> str:
+    """One line a cell, unrounded."""
+
+    def inert(value: object) -> object:
+        # A spreadsheet would run text that starts like a formula.
+        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
+
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow([*(field.name for field in fields(Cell)), "format_version"])
+    writer.writerows([*map(inert, astuple(cell)), FORMAT_VERSION] for cell in cells)
+    return out.getvalue()
