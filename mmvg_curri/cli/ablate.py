@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reference", help="the row to take differences from (default: the first)")
     parser.add_argument("--format", choices=["markdown", "latex", "csv"], default="markdown")
     parser.add_argument("--work-dir", type=Path, help="runs and tables (default: in work_dirs/)")
+    parser.add_argument("--jobs", type=options.whole_number(1), default=1, help="runs at once")
     options.add_overrides(parser)
 
 
@@ -64,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"--metrics {min(unknown)!r} is none of {', '.join(known)}")
     splits = args.splits or build_dataset(configs[0]).splits.test_names or ["val"]
     with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
-        results = ablation.sweep(rows, args.seeds, splits, folder)
+        results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
     cells = seed_tables.summarize(results, splits, args.metrics, reference)
     tables = {
         "markdown": ("table.md", seed_tables.as_markdown(cells)),

@@ -3,12 +3,17 @@
 import copy
 import json
 import re
+import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+import torch
 from mmengine.config import Config
+from mmengine.utils import import_modules_from_strings
 
 from mmvg_curri.engine import runs
 from mmvg_curri.engine.checkpoints import plain_data
@@ -46,11 +51,16 @@ def paper_rows(cfg: Config) -> dict[str, Config]:
 
 
 def sweep(
-    rows: Mapping[str, Config], seeds: Sequence[int], splits: Sequence[str], folder: Path
+    rows: Mapping[str, Config],
+    seeds: Sequence[int],
+    splits: Sequence[str],
+    folder: Path,
+    jobs: int = 1,
 ) -> dict[str, list[runs.Scores]]:
     """Each row's scores for each seed, training and scoring only what `folder` lacks.
 
-    Several processes may share a folder: each takes the runs that no other holds.
+    Args:
+        jobs: How many runs go at once, sharing the CPU's threads.
     """
     places = {name: folder / re.sub(r"[^\w+=.-]+", "_", name).strip("._") for name in rows}
     if len(set(places.values())) < len(rows):
@@ -58,21 +68,26 @@ def sweep(
     for cfg in rows.values():
         for split in splits:
             build_dataset(cfg).splits.file(parse_split(split)[0])
-    done: dict[tuple[str, int], runs.Scores] = {}
-    for timeout in (0, -1):
-        for name, seed in [(n, s) for s in seeds for n in rows if (n, s) not in done]:
-            place = places[name] / f"seed{seed}"
-            place.mkdir(parents=True, exist_ok=True)
-            try:
-                with FileLock(place / "run.lock", timeout=timeout):
-                    cfg = with_overrides(rows[name], {"randomness.seed": seed})
-                    done[name, seed] = _finish(cfg, place, splits)
-            except Timeout:
-                continue
+    order = [(name, seed) for seed in seeds for name in rows]
+    configs = [with_overrides(rows[name], {"randomness.seed": seed}) for name, seed in order]
+    folders = [places[name] / f"seed{seed}" for name, seed in order]
+    if jobs == 1:
+        results = list(map(_finish, configs, folders, repeat(splits)))
+    else:
+        threads = max(1, torch.get_num_threads() // jobs)
+        with ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (threads,)) as pool:
+            results = list(pool.map(_finish, configs, folders, repeat(splits)))
+    done = dict(zip(order, results, strict=True))
     return {name: [done[name, seed] for seed in seeds] for name in rows}
 
 
+def _start_worker(threads: int) -> None:
+    sys.stdout = sys.stderr
+    torch.set_num_threads(threads)
+
+
 def _finish(cfg: Config, place: Path, splits: Sequence[str]) -> runs.Scores:
+    import_modules_from_strings(**cfg.get("custom_imports", {"imports": []}))
     path = place / "result.json"
     settings = {key: plain_data(value) for key, value in cfg.items() if key != "log_level"}
     result = {"format_version": FORMAT_VERSION, "settings": settings, "scores": {}}

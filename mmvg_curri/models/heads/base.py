@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from torch import Tensor, nn
 
+from mmvg_curri.errors import UserError
 from mmvg_curri.models.text.encoder import EncodedText
 from mmvg_curri.moments.iou import temporal_iou
 
@@ -21,12 +22,17 @@ class GroundingHead(nn.Module, ABC):
         nms_threshold: A moment is dropped if its IoU with a better one is above this.
     """
 
-    def __init__(self, nms_threshold: float) -> None:
+    def __init__(self, channels: int, num_units: int, nms_threshold: float) -> None:
         super().__init__()
-        self.nms_threshold = nms_threshold
+        self.channels, self.num_units, self.nms_threshold = channels, num_units, nms_threshold
 
     def encode_video(self, units: Tensor) -> Tensor:
         """The work on (V, N, C) units that needs no query, done once for all a video's queries."""
+        if units.shape[1:] != (self.num_units, self.channels):
+            raise UserError(
+                f"the backbone gives (units, channels) = {tuple(units.shape[1:])}, but the head "
+                f"has num_units={self.num_units} and channels={self.channels}"
+            )
         return units
 
     @abstractmethod

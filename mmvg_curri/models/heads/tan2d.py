@@ -43,10 +43,10 @@ class TAN2D(GroundingHead):
         offset_weight: float = 0.0,
         context_path: str = "auto",
     ) -> None:
-        super().__init__(nms_threshold)
+        super().__init__(channels, num_units, nms_threshold)
         if len(iou_range) != 2 or not iou_range[0] < iou_range[1]:
             raise UserError(f"iou_range must be (low, high), got {iou_range}")
-        self.num_units, self.iou_range, self.offset_weight = num_units, iou_range, offset_weight
+        self.iou_range, self.offset_weight = iou_range, offset_weight
         mask = candidate_mask(num_units, scales)
         self.register_buffer("mask", mask, persistent=False)
         self.register_buffer("spans", candidate_spans(mask), persistent=False)
@@ -59,11 +59,7 @@ class TAN2D(GroundingHead):
 
     def encode_video(self, units: Tensor) -> Tensor:
         """(V, N, C) units to (V, K, C) moment features."""
-        if units.shape[1:] != (self.num_units, self.project.in_features):
-            raise UserError(
-                f"the backbone gives (units, channels) = {tuple(units.shape[1:])}, but the head "
-                f"has num_units={self.num_units} and channels={self.project.in_features}"
-            )
+        units = super().encode_video(units)
         # Cells lead in memory from here on, which is how the convolutions gather them.
         return self.project(span_maximum(units.transpose(0, 1), self.spans)).transpose(0, 1)
 
