@@ -97,7 +97,9 @@ class MapContext(nn.Module):
         cropped_cost = batch * cropped_cells * self.kernel_size**2 * width * (width + 8)
         if sum(layer.cost(batch, width) for layer in self._tiled_layers()) < cropped_cost:
             return "tiled"
-        # Channels-last alone can lose, so the crop has to save something.
+        if torch.is_autocast_enabled("cpu"):
+            return "cropped"
+        # In float32 channels-last alone can lose, so the crop has to save something.
         growth = self.kernel_size - 1
         plain_cells = sum((len(self.mask) + i * growth) ** 2 for i in range(len(self.convs)))
         return "cropped" if cropped_cells < 0.8 * plain_cells else "plain"

@@ -30,6 +30,15 @@ ODD_SHAPES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On a busy machine, threads that wait for each other make small tensors slow."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def candidates(size, scales):
     mask = torch.zeros(size, size, dtype=torch.bool)
     length = 0
@@ -202,7 +211,8 @@ def test_training_after_inference_mode():
     assert_paths_agree(context, cells)
 
 
-def test_a_copy_gives_the_same_bits():
+def test_a_copy_gives_the_same_bits_on_two_threads():
+    torch.set_num_threads(2)
     context, cells = build_shape(SMALL, channels=32, batch=64, dtype=torch.float32)
     first = output_and_gradients(context, cells, "tiled")
     second = output_and_gradients(copy.deepcopy(context), cells, "tiled")
@@ -260,6 +270,13 @@ def test_state_dict_holds_the_convolutions_alone():
 def test_auto_chooses_by_shape_and_device(shape, channels, batch, device, path):
     context, _ = build_shape(shape, channels=channels)
     assert context.resolve_path(batch, torch.device(device)) == path
+
+
+@pytest.mark.parametrize(("batch", "path"), [(1, "cropped"), (64, "tiled")])
+def test_auto_under_autocast(batch, path):
+    context, _ = build_shape(SMALL, channels=64)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert context.resolve_path(batch, torch.device("cpu")) == path
 
 
 @pytest.mark.parametrize(
