@@ -17,7 +17,13 @@ COMMANDS = (
     "train",
     "test",
     "score",
+    "check_data",
+    "resplit",
+    "audit",
     "ablate",
+    "benchmark",
+    "convert_2dtan",
+    "make_clip_subset",
 )
 
 

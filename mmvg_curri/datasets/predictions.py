@@ -1,7 +1,7 @@
 """Prediction files: JSON Lines as in Moment-DETR."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,20 @@ def read_predictions(path: str | Path, queries: Sequence[Query]) -> list[Ranked]
             f"({len(missing)} of {len(wanted)} are missing)"
         )
     return [found[qid] for qid in wanted]
+
+
+def split_of(path: str | Path, splits: Mapping[str, Sequence[Query]]) -> str:
+    """The name of the split that a prediction file's first row belongs to."""
+    number, line = next(numbered_lines(read_text(Path(path))))
+    where = f"{path}, line {number}"
+    row = parse_json(line, where)
+    qid = str(field(row, where, "qid"))
+    for name, queries in splits.items():
+        if any(
+            str(q.qid) == qid and str(row.get("vid", q.video_id)) == q.video_id for q in queries
+        ):
+            return name
+    raise UserError(f"{where}: query {qid!r} is in none of the splits {', '.join(splits)}")
 
 
 def _checked_moments(moments: Any, where: str) -> Ranked:

@@ -36,9 +36,13 @@ class Splits:
             raise UserError(f"no split {name!r}; the config has {', '.join(self.names)}")
         return self.files.get(name) or self.files["train"]
 
+    def read_file(self, name: str) -> list[Query]:
+        """All queries in a split's file, with none held out."""
+        return read_annotations(existing_data_path(self.file(name), self.source))
+
     def read(self, name: str) -> list[Query]:
         """A split's queries, in file order."""
-        queries = read_annotations(existing_data_path(self.file(name), self.source))
+        queries = self.read_file(name)
         if not self._holds_out_val or name in self.test_names:
             return queries
         held_out = self._held_out_videos(queries)

@@ -14,6 +14,7 @@ import torch
 from mmvg_curri import limits
 from mmvg_curri.datasets.clips import l2_normalize
 from mmvg_curri.errors import UserError, first_line
+from mmvg_curri.files import whole_file
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt")
 VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
@@ -116,6 +117,12 @@ def read_array(path: Path, key: str | None = None) -> np.ndarray:
         raise UserError(f"{where}: damaged, or holds Python objects; save a plain tensor") from None
     except Exception as error:  # Damaged files fail in as many ways as there are decoders.
         raise UserError(f"{where}: empty, cut off or no array ({first_line(error)})") from None
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    """Write a .npy file, whole or not at all."""
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        np.save(file, array)
 
 
 def checked_array(array: Any, where: str) -> np.ndarray:

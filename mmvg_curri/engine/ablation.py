@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
-from multiprocessing import get_context
+from multiprocessing import get_context, set_start_method
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,7 @@ def sweep(
 def _start_worker(threads: int) -> None:
     sys.stdout = sys.stderr
     torch.set_num_threads(threads)
+    set_start_method(None, force=True)  # Left to the config, as in any other run.
 
 
 def _finish(cfg: Config, place: Path, splits: Sequence[str]) -> runs.Scores:

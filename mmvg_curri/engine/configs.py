@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.registry import DATASETS
+from mmengine.registry import DATASETS, MODELS
 
 import mmvg_curri.register  # noqa: F401
 from mmvg_curri.compat import FormattedOnceConfig
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.errors import UserError, first_line
+from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.paths import find_config
 
 
@@ -66,3 +67,9 @@ def scoring_options(cfg: Config) -> dict[str, Any]:
     """The test evaluator's options that `query_scores` takes."""
     names = ("ranks", "thresholds", "clip", "inclusive")
     return {name: value for name, value in cfg.test_evaluator.items() if name in names}
+
+
+def build_model(cfg: Config) -> Grounder:
+    """The config's model, untrained and not fitted to any data."""
+    with blamed_on(cfg.filename):
+        return MODELS.build(cfg.model)

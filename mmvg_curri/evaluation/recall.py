@@ -29,10 +29,10 @@ def query_scores(
         inclusive: Count an IoU equal to the threshold as a hit.
     """
     top = max(ranks)
+    answered = np.array([len(moments) for moments in ranked])[:, None] > np.arange(top)
     predicted = np.zeros((len(queries), top, 2))
-    for row, moments in zip(predicted, ranked, strict=True):
-        if len(moments):
-            row[: len(moments)] = [moment[:2] for moment in moments[:top]]
+    for side in (0, 1):
+        predicted[answered, side] = [moment[side] for moments in ranked for moment in moments[:top]]
     # One row a labelled window, so that a query with many of them pads no other.
     counts = np.array([len(query.windows) for query in queries])
     labelled = np.array([window for query in queries for window in query.windows])[:, None]

@@ -131,12 +131,15 @@ class Grounder(BaseModel):
         """All the work on (V, T, D) clips that needs no query."""
         return self.head.encode_video(self.backbone(self.standardize(clips)))
 
-    def rank(self, output: HeadOutput, durations: Sequence[float]) -> list[list[list[float]]]:
-        """Each row's best [start, end, score] after NMS, in seconds and inside the video."""
+    def decode(self, output: HeadOutput) -> tuple[Tensor, Tensor]:
+        """The head's windows, cut to the video, and their scores, both in float64."""
         precise = {name: compat.to_float64(value.detach()) for name, value in output.items()}
         windows, scores = self.head.decode(precise)
-        windows = windows.clamp(0, 1)
-        scores = scores.masked_fill(windows[..., 1] <= windows[..., 0], -torch.inf)
+        return windows.clamp(0, 1), scores
+
+    def rank(self, output: HeadOutput, durations: Sequence[float]) -> list[list[list[float]]]:
+        """Each row's best [start, end, score] after NMS, in seconds and inside the video."""
+        windows, scores = self.decode(output)
         picks = temporal_nms(windows, scores, self.head.nms_threshold, self.top_n)
         rows = torch.arange(len(picks), device=picks.device)[:, None]
         shares = windows.expand(len(picks), -1, -1)[rows, picks]

@@ -35,6 +35,10 @@ class GroundingHead(nn.Module, ABC):
             )
         return units
 
+    def candidates(self) -> Tensor | None:
+        """The (K, 2) windows that are its only possible answers, or None if it regresses them."""
+        return None
+
     @abstractmethod
     def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:
         """Score B pairs, from rows of `encode_video` and their queries."""

@@ -63,6 +63,10 @@ class TAN2D(GroundingHead):
         # Cells lead in memory from here on, which is how the convolutions gather them.
         return self.project(span_maximum(units.transpose(0, 1), self.spans)).transpose(0, 1)
 
+    def candidates(self) -> Tensor | None:
+        """The grid, unless offsets free the boundaries from it."""
+        return self.spans.double() / self.num_units if self.offsets is None else None
+
     def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:
         """(B, K) "logits", and (B, K, 2) "offsets" in units where they are learnt."""
         fused = video.transpose(0, 1) * text.sentence

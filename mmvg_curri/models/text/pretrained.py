@@ -15,9 +15,9 @@ from torch.nn.utils.rnn import pad_sequence
 from mmvg_curri import limits
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.datasets.query import Query
-from mmvg_curri.datasets.stores import FeatureStore
+from mmvg_curri.datasets.stores import FeatureStore, write_array
 from mmvg_curri.errors import UserError
-from mmvg_curri.files import fingerprint, whole_file
+from mmvg_curri.files import fingerprint
 from mmvg_curri.hub import load_pretrained
 from mmvg_curri.paths import cache_path, existing_data_path
 
@@ -66,12 +66,15 @@ class HuggingFaceWords(nn.Module):
 
     def fit(self, splits: Mapping[str, GroundingDataset]) -> None:
         """Encode every split's sentences before training starts."""
-        sentences = [query.sentence for split in splits.values() for query in split.queries]
+        queries = [query for split in splits.values() for query in split.queries]
+        self.check(queries)
         if self.encoder is None:
-            self._fill_cache(sentences)
-        else:
-            for start in range(0, len(sentences), _ENCODE_BATCH):
-                self._tokenize(sentences[start : start + _ENCODE_BATCH])
+            self._fill_cache([query.sentence for query in queries])
+
+    def check(self, queries: Sequence[Query]) -> None:
+        """Refuse a sentence that is too long for the encoder."""
+        for start in range(0, len(queries), _ENCODE_BATCH):
+            self._tokenize([query.sentence for query in queries[start : start + _ENCODE_BATCH]])
 
     def forward(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
         """(B, W, width) token states and (B,) lengths."""
@@ -135,8 +138,7 @@ class HuggingFaceWords(nn.Module):
                 batch = new[start : start + _ENCODE_BATCH]
                 states, lengths = self._encode(_frozen_text_model(self.name).to(device), batch)
                 for sentence, state, length in zip(batch, states, lengths, strict=True):
-                    with whole_file(self._cache_file(sentence)) as path, path.open("wb") as file:
-                        np.save(file, state[:length].float().cpu().numpy())
+                    write_array(self._cache_file(sentence), state[:length].float().cpu().numpy())
 
 
 @MODELS.register_module()
@@ -154,9 +156,12 @@ class PrecomputedWords(nn.Module):
 
     def fit(self, splits: Mapping[str, GroundingDataset]) -> None:
         """Read every query's features before training starts."""
-        for split in splits.values():
-            for query in split.queries:
-                self._read(query)
+        self.check([query for split in splits.values() for query in split.queries])
+
+    def check(self, queries: Sequence[Query]) -> None:
+        """Refuse a query whose features are missing or malformed."""
+        for query in queries:
+            self._read(query)
 
     def forward(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
         """(B, W, width) features and (B,) lengths."""

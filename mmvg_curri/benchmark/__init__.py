@@ -1,0 +1,1 @@
+"""Timing our path against the model as published."""

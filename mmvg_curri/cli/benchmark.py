@@ -1,0 +1,73 @@
+"""Time our path against 2D-TAN computed as published, in turns and in one run."""
+
+import argparse
+import json
+import platform
+from typing import Any
+
+from mmvg_curri.cli import options
+
+# The config and the batch sizes for training and testing, as large as the baseline bears.
+SHAPES = {
+    "charades": ("curri_na/2dtan_charades_cd", 16, 64),
+    "activitynet": ("curri_na/2dtan_activitynet_cd", 2, 4),
+    "tacos": ("curri_na/2dtan_tacos", 2, 2),
+}
+PARTS = ("train", "test", "full-batch", "epoch", "scoring", "scaling")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command line."""
+    count = options.whole_number(1)
+    parser.add_argument("--shape", choices=SHAPES, default="charades")
+    parser.add_argument("--batch", type=count, help="for training and testing (default: by shape)")
+    parser.add_argument("--repeats", type=count, default=3)
+    parser.add_argument(
+        "--parts", nargs="+", choices=PARTS, default=["train", "test"], help="see docs/speed.md"
+    )
+    parser.add_argument(
+        "--amp", action="store_true", help="time mixed-precision training against our float32"
+    )
+    parser.add_argument(
+        "--epoch-config", default="curri_na/2dtan-small_charades_cd_clip", metavar="CONFIG"
+    )
+    parser.add_argument("--json", action="store_true", help="print one object")
+    options.add_overrides(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Measure the chosen parts and print their figures."""
+    import torch
+
+    from mmvg_curri.benchmark import measures
+
+    name, train_batch, test_batch = SHAPES[args.shape]
+    cfg = options.config_from(args, name)
+    figures: dict[str, Any] = {
+        "shape": args.shape,
+        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine(),
+        "threads": torch.get_num_threads(),
+        "torch": torch.__version__,
+    }
+    sizes = {"train": args.batch or train_batch, "test": args.batch or test_batch}
+    chosen = ["train"] if args.amp else [step for step in sizes if step in args.parts]
+    if chosen:
+        figures |= measures.steps(cfg, {s: sizes[s] for s in chosen}, args.repeats, args.amp)
+    if "full-batch" in args.parts:
+        figures |= measures.own_step(cfg)
+    if "epoch" in args.parts:
+        figures |= measures.epoch(options.config_from(args, args.epoch_config), args.repeats)
+    if "scoring" in args.parts:
+        figures |= measures.scoring(args.repeats)
+    if "scaling" in args.parts:
+        figures |= measures.scaling()
+    lines = (f"{name:<32}{_show(value)}" for name, value in figures.items())
+    print(json.dumps(figures) if args.json else "\n".join(lines))
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_show(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return " to ".join(map(_show, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

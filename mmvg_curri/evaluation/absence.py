@@ -1,0 +1,36 @@
+"""Telling, by the top score, a sentence that is in the video from one that is not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmvg_curri.datasets.predictions import Ranked
+
+
+def top_scores(ranked: Sequence[Ranked]) -> np.ndarray:
+    """(Q,) the score of each answer's best moment."""
+    return np.array([moments[0][2] if len(moments) else 0.0 for moments in ranked])
+
+
+def area_under_roc(present: np.ndarray, absent: np.ndarray) -> float:
+    """How often, in percent, a true pair outscores a false one. Chance is 50."""
+    ordered = np.sort(absent)
+    beaten = np.searchsorted(ordered, present, "left") + np.searchsorted(ordered, present, "right")
+    return float(50 * beaten.mean() / len(absent))
+
+
+def best_threshold(present: np.ndarray, absent: np.ndarray) -> float:
+    """The score below which to say "absent" for the best balanced accuracy."""
+    levels = np.unique(np.concatenate([[0.0], present, absent]))
+    choices = (levels[1:] + levels[:-1]) / 2 if len(levels) > 1 else levels
+    refused_absent = np.searchsorted(np.sort(absent), choices) / len(absent)
+    refused_present = np.searchsorted(np.sort(present), choices) / len(present)
+    return float(choices[np.argmax(refused_absent - refused_present)])
+
+
+def accuracies(present: np.ndarray, absent: np.ndarray, threshold: float) -> dict[str, float]:
+    """The percentages of true pairs that are accepted and of false ones that are refused."""
+    return {
+        "true_accepted": float(100 * (present >= threshold).mean()),
+        "false_refused": float(100 * (absent < threshold).mean()),
+    }

@@ -1,0 +1,157 @@
+"""Scores with intervals for several systems on the same queries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from mmvg_curri.datasets.predictions import Ranked
+from mmvg_curri.datasets.query import Query, count_repairs
+from mmvg_curri.evaluation.baselines import BlindBaselines
+from mmvg_curri.evaluation.intervals import RESAMPLES, bootstrap_means
+from mmvg_curri.evaluation.recall import query_scores
+
+FORMAT_VERSION = 1
+_BINS = 5
+
+
+@dataclass
+class Example:
+    """One query with a system's answer, and (K, 3) [start, end, score] shares if it is a model."""
+
+    title: str
+    query: Query
+    moments: Ranked
+    iou: float
+    score_map: np.ndarray | None = None
+
+
+@dataclass
+class System:
+    """Answers by split. `kind` is "model", "predictions" or "blind"."""
+
+    name: str
+    kind: str
+    answers: dict[str, list[Ranked]]
+    probes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    examples: list[Example] = field(default_factory=list)
+
+
+def blind_systems(train: Sequence[Query], tests: Mapping[str, Sequence[Query]]) -> list[System]:
+    """Every blind baseline's answers."""
+    return [
+        System(name, "blind", {split: answer(queries) for split, queries in tests.items()})
+        for name, answer in BlindBaselines(train).by_name.items()
+    ]
+
+
+def extreme_examples(
+    split: str, queries: Sequence[Query], ranked: Sequence[Ranked]
+) -> list[Example]:
+    """The two best and the two worst answered queries, each from another video."""
+    iou = query_scores(queries, ranked)["mIoU"] / 100
+    order = [index for index in np.argsort(-iou, kind="stable") if queries[index].shares]
+    examples: list[Example] = []
+    for title, indices in (("best", order), ("worst", order[::-1])):
+        used = {example.query.video_id for example in examples}
+        first_of_video = {queries[i].video_id: i for i in reversed(indices)}
+        fresh = [i for i in indices if first_of_video[queries[i].video_id] == i]
+        for i in [i for i in fresh if queries[i].video_id not in used][:2]:
+            examples.append(Example(f"{title} on {split}", queries[i], ranked[i], float(iou[i])))
+    return examples
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """Metrics with their bootstrap draws, which can be subtracted."""
+
+    names: list[str]
+    values: np.ndarray
+    draws: np.ndarray
+
+    def __sub__(self, other: "_Estimate") -> "_Estimate":
+        return _Estimate(self.names, self.values - other.values, self.draws - other.draws)
+
+    def as_json(self) -> dict[str, dict[str, float]]:
+        table = np.vstack([self.values, np.percentile(self.draws, [2.5, 97.5], axis=0)]).T.tolist()
+        return {
+            name: dict(zip(("value", "low", "high"), row, strict=True))
+            for name, row in zip(self.names, table, strict=True)
+        }
+
+
+def _recall_by_bin(queries: Sequence[Query], hits: np.ndarray) -> dict[str, list[dict[str, Any]]]:
+    labelled = [index for index, query in enumerate(queries) if query.shares]
+    shares = np.array([queries[index].shares[0] for index in labelled]).reshape(-1, 2)
+    result = {}
+    for name, values in (("position", shares.mean(axis=1)), ("length", np.diff(shares)[:, 0])):
+        bins = np.minimum(values * _BINS, _BINS - 1).astype(int)
+        groups = [hits[labelled][bins == index] for index in range(_BINS)]
+        result[name] = [
+            {
+                "from": index / _BINS,
+                "to": (index + 1) / _BINS,
+                "queries": len(group),
+                "R1@0.5": float(group.mean()) if len(group) else None,
+            }
+            for index, group in enumerate(groups)
+        ]
+    return result
+
+
+def audit(splits: Mapping[str, Sequence[Query]], systems: Sequence[System]) -> dict[str, Any]:
+    """The report as plain data. Differences between systems are paired: they share their draws."""
+    report: dict[str, Any] = {"format_version": FORMAT_VERSION, "resamples": RESAMPLES}
+    report["splits"] = {name: _describe(queries) for name, queries in splits.items()}
+    report["systems"], estimates = [], {}
+    for system in systems:
+        own, bins = {}, {}
+        for split, ranked in system.answers.items():
+            scores = query_scores(splits[split], ranked)
+            values = np.stack(list(scores.values()), axis=1)
+            videos = [query.video_id for query in splits[split]]
+            draws = bootstrap_means(values, videos, seed=list(splits).index(split))
+            own[split] = _Estimate(list(scores), values.mean(axis=0), draws)
+            bins[split] = _recall_by_bin(splits[split], scores["R1@0.5"])
+        if "iid" in own and "ood" in own:
+            own["gap"] = own["iid"] - own["ood"]
+        estimates[system.name] = own
+        examples = [
+            {"title": e.title, "qid": e.query.qid, "query": e.query.sentence, "iou": e.iou}
+            | {"labelled": e.query.windows, "predicted": e.moments}
+            for e in system.examples
+        ]
+        report["systems"].append(
+            {"name": system.name, "kind": system.kind}
+            | {"scores": {split: estimate.as_json() for split, estimate in own.items()}}
+            | {"probes": system.probes, "recall_by": bins, "examples": examples}
+        )
+    report["differences"] = [
+        {
+            "system": second,
+            "minus": first,
+            "scores": {
+                split: (estimates[second][split] - estimate).as_json()
+                for split, estimate in estimates[first].items()
+                if split in estimates[second]
+            },
+        }
+        for first, second in combinations([s.name for s in systems if s.kind != "blind"], 2)
+    ]
+    return report
+
+
+def _describe(queries: Sequence[Query]) -> dict[str, Any]:
+    shares = np.array([share for query in queries for share in query.shares] or [(0.0, 0.0)])
+    shortened, empty = count_repairs(queries)
+    return {
+        "queries": len(queries),
+        "videos": len({query.video_id for query in queries}),
+        "labels_shortened": shortened,
+        "labels_empty": empty,
+        "starts_in_first_tenth": float(100 * (shares[:, 0] < 0.1).mean()),
+        "mean_start": float(shares[:, 0].mean()),
+        "mean_length": float(np.diff(shares).mean()),
+    }

@@ -1,0 +1,122 @@
+"""Blind baselines: answers that never look at the video."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from mmvg_curri.datasets.predictions import Ranked
+from mmvg_curri.datasets.query import Query, tokenize
+from mmvg_curri.errors import UserError
+from mmvg_curri.moments.density import MomentDensity
+from mmvg_curri.moments.grid import candidate_mask, candidate_spans
+from mmvg_curri.moments.nms import temporal_nms
+
+# Otani et al.'s settings.
+_DRAWS, _NMS, _VERBS = 100, 0.45, 50
+_TOP_N = 5
+_FEWEST_MOMENTS = 10
+_AUXILIARY_STEMS = frozenset({"be", "b", "do", "hav", "ha", "th", "the", "someth", "anyth", "i"})
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(.)\1$", r"\1", re.sub(r"(ing|ed|es|s|e)$", "", word))
+
+
+class BlindBaselines:
+    """Each baseline maps queries to ranked moments in seconds, the same every time."""
+
+    def __init__(self, train: Sequence[Query]) -> None:
+        self.train = [query for query in train if query.shares]
+
+    @property
+    def by_name(self) -> dict[str, Callable[[Sequence[Query]], list[Ranked]]]:
+        """Those that can run: the priors need training labels."""
+        fixed = {
+            "whole video": lambda queries: [[(0.0, q.duration)] for q in queries],
+            "middle half": lambda queries: [
+                [(q.duration / 4, q.duration * 3 / 4)] for q in queries
+            ],
+            "random candidate": self.random_candidate,
+        }
+        priors = {
+            "density sample": self.density_sample,
+            "density prior": self.density_prior,
+            "prior by verb": self.prior_by_verb,
+        }
+        return {**fixed, **priors} if self.train else fixed
+
+    def random_candidate(self, queries: Sequence[Query]) -> list[Ranked]:
+        """Cells of the 16 x 16 map in random order."""
+        spans = candidate_spans(candidate_mask(16, [16])).numpy() / 16
+        scores = np.random.default_rng(0).random((len(queries), len(spans)))
+        return _rank(queries, np.tile(spans, (len(queries), 1, 1)), scores)
+
+    def density_sample(self, queries: Sequence[Query]) -> list[Ranked]:
+        """Draws from the training moments' density, unranked (Yuan et al. 2021)."""
+        draws = self._density.sample(len(queries) * _TOP_N, np.random.default_rng(0))
+        draws = draws.reshape(len(queries), _TOP_N, 2)
+        return [(row * query.duration).tolist() for row, query in zip(draws, queries, strict=True)]
+
+    def density_prior(self, queries: Sequence[Query]) -> list[Ranked]:
+        """Draws from that density, ranked by it (Otani et al. 2020)."""
+        return _rank_draws(queries, self._density)
+
+    def prior_by_verb(self, queries: Sequence[Query]) -> list[Ranked]:
+        """The same, with a density of its own for each of the commonest verbs."""
+        groups = defaultdict(list)
+        for index, query in enumerate(queries):
+            verb = self.verb(query.sentence)
+            groups[verb if verb in self._verb_densities else None].append(index)
+        answers: dict[int, Ranked] = {}
+        for verb, indices in groups.items():
+            density = self._verb_densities.get(verb, self._density)
+            answers.update(
+                zip(indices, _rank_draws([queries[i] for i in indices], density), strict=True)
+            )
+        return [answers[index] for index in range(len(queries))]
+
+    def verb(self, sentence: str) -> str | None:
+        """The stem of the first word that the training sentences also use with -ing."""
+        stems = (_stem(word) for word in tokenize(sentence))
+        return next((stem for stem in stems if stem in self._verb_stems), None)
+
+    @cached_property
+    def _verb_stems(self) -> set[str]:
+        words = {word for query in self.train for word in tokenize(query.sentence)}
+        return {_stem(word) for word in words if word.endswith("ing")} - _AUXILIARY_STEMS
+
+    @cached_property
+    def _density(self) -> MomentDensity:
+        if not self.train:
+            raise UserError("a density prior needs labelled training moments")
+        return MomentDensity(np.array([share for query in self.train for share in query.shares]))
+
+    @cached_property
+    def _verb_densities(self) -> dict[str | None, MomentDensity]:
+        shares = defaultdict(list)
+        for query in self.train:
+            shares[self.verb(query.sentence)] += query.shares
+        counts = Counter({verb: len(own) for verb, own in shares.items() if verb})
+        return {
+            verb: MomentDensity(np.array(shares[verb]))
+            for verb, count in counts.most_common(_VERBS)
+            if count >= _FEWEST_MOMENTS
+        }
+
+
+def _rank_draws(queries: Sequence[Query], density: MomentDensity) -> list[Ranked]:
+    draws = density.sample(len(queries) * _DRAWS, np.random.default_rng(0))
+    draws = draws.reshape(len(queries), _DRAWS, 2).clip(0, 1)
+    return _rank(queries, draws, density(draws))
+
+
+def _rank(queries: Sequence[Query], shares: np.ndarray, scores: np.ndarray) -> list[Ranked]:
+    picks = temporal_nms(torch.from_numpy(shares), torch.from_numpy(scores), _NMS, _TOP_N).numpy()
+    return [
+        (row[own[own >= 0]] * query.duration).tolist()
+        for row, own, query in zip(shares, picks, queries, strict=True)
+    ]

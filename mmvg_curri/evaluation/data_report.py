@@ -1,0 +1,142 @@
+"""What a config's data holds and lacks, found without training."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.datasets.query import Query, count_repairs
+from mmvg_curri.datasets.stores import FeatureStore
+from mmvg_curri.errors import UserError
+from mmvg_curri.evaluation.recall import THRESHOLDS, mean_scores, query_scores
+from mmvg_curri.models.grounder import Grounder
+from mmvg_curri.models.text.vocabulary import Vocabulary, words_of
+from mmvg_curri.moments.iou import temporal_iou
+
+# A video is off if it strays from the usual clip rate by more than both of these.
+_STRAY_SHARE, _STRAY_CLIPS = 0.2, 3
+_EXAMPLES = 5
+
+
+@dataclass
+class DataReport:
+    """Findings. `errors` would stop training; `warnings` deserve a look."""
+
+    splits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    facts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def text(self) -> str:
+        """A table of the splits, then one line a finding."""
+        lines = [f"{'':<22}" + "".join(f"{name:>10}" for name in self.splits)]
+        for row in next(iter(self.splits.values()), {}):
+            lines.append(f"{row:<22}" + "".join(f"{own[row]:>10}" for own in self.splits.values()))
+        lines += ["", *self.facts, *(f"warning: {line}" for line in self.warnings)]
+        return "\n".join([*lines, *(f"fault: {line}" for line in self.errors)])
+
+
+def _some(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    more = ", ..." if len(ordered) > _EXAMPLES else ""
+    return f"{len(ordered)} ({', '.join(ordered[:_EXAMPLES])}{more})" if ordered else "0"
+
+
+def check_data(dataset: GroundingDataset, model: Grounder) -> DataReport:
+    """Read all splits, features and word vectors, going on past faults to find the rest."""
+    report, splits = DataReport(), {}
+    for name in dataset.splits.names:
+        try:
+            splits[name] = dataset.splits.read(name)
+        except UserError as error:
+            report.errors.append(str(error))
+    for name, queries in splits.items():
+        shortened, empty = count_repairs(queries)
+        report.splits[name] = {
+            "queries": len(queries),
+            "videos": len({query.video_id for query in queries}),
+            "labels shortened": shortened,
+            "labels empty": empty,
+            **_grid_ceiling(queries, model),
+        }
+    for first, second in combinations(splits, 2):
+        shared = {q.video_id for q in splits[first]} & {q.video_id for q in splits[second]}
+        if shared:
+            report.warnings.append(f"videos in both {first} and {second}: {_some(shared)}")
+    everything = [query for queries in splits.values() for query in queries]
+    for check in (_check_features, _check_words):
+        try:
+            check(report, dataset, model, everything)
+        except UserError as error:
+            report.errors.append(str(error))
+    return report
+
+
+def _grid_ceiling(queries: Sequence[Query], model: Grounder) -> dict[str, float]:
+    candidates = model.head.candidates()
+    if candidates is None:
+        return {}
+    shares, best = candidates.numpy(), []
+    for query in queries:
+        iou = temporal_iou(shares[:, None], np.array(query.shares or [(0, 0)])).max(axis=1)
+        best.append([shares[iou.argmax()] * query.duration])
+    scores = mean_scores(query_scores(queries, best))
+    return {f"grid's best R1@{least}": round(scores[f"R1@{least}"], 1) for least in THRESHOLDS}
+
+
+def _check_features(
+    report: DataReport, dataset: GroundingDataset, model: Grounder, queries: Sequence[Query]
+) -> None:
+    durations = {query.video_id: query.duration for query in queries}
+    widths = [_check_store(report, store, durations) for store in dataset.open_stores()]
+    if all(widths) and sum(widths) != model.in_channels:
+        report.errors.append(
+            f"the features have width {sum(widths)}, but model.backbone.in_channels is "
+            f"{model.in_channels}"
+        )
+
+
+def _check_store(report: DataReport, store: FeatureStore, durations: Mapping[str, float]) -> int:
+    """Add a store's findings, and return its usual width, or 0 if nothing could be read."""
+    entries = {video_id: store.find(video_id) for video_id in durations}
+    if missing := [video_id for video_id, entry in entries.items() if entry is None]:
+        report.errors.append(f"{store.path}: videos without features: {_some(missing)}")
+    shapes = {}
+    for video_id in filter(entries.get, entries):
+        try:
+            shapes[video_id] = store.read(video_id).shape
+        except UserError as error:
+            report.errors.append(str(error))
+    if not shapes:
+        return 0
+    width = int(np.bincount([shape[1] for shape in shapes.values()]).argmax())
+    if odd := [f"{name}: {shape[1]}" for name, shape in shapes.items() if shape[1] != width]:
+        report.errors.append(f"{store.path}: videos whose width is not {width}: {_some(odd)}")
+    rate = float(np.median([shape[0] / durations[name] for name, shape in shapes.items()]))
+    unused = set(store.ids) - set(entries.values())
+    report.facts.append(
+        f"{store.path}: width {width}, {rate:.2f} clips a second, unused videos: {_some(unused)}"
+    )
+    stray = [
+        f"{name}: {clips} clips in {durations[name]:.1f} s"
+        for name, (clips, _) in shapes.items()
+        if abs(clips - rate * durations[name]) > max(_STRAY_CLIPS, _STRAY_SHARE * clips)
+    ]
+    if stray:
+        report.warnings.append(f"{store.path}: length and duration disagree: {_some(stray)}")
+    return width
+
+
+def _check_words(
+    report: DataReport, dataset: GroundingDataset, model: Grounder, queries: Sequence[Query]
+) -> None:
+    source = getattr(model.text_encoder, "words", None)
+    if isinstance(source, Vocabulary):
+        words = words_of(queries)
+        unknown = words - source.look_up(words).keys()
+        report.facts.append(f"{len(words)} words, without vectors: {_some(unknown)}")
+    elif callable(check := getattr(source, "check", None)):
+        check(queries)
