@@ -47,7 +47,7 @@ class DRNHead(GroundingHead):
         super().__init__(channels, num_units, nms_threshold)
         require_halvings(num_units, num_levels - 1)
         levels = range(num_levels)
-        self.word_scores = nn.Linear(channels, num_levels)
+        self.word_scores = nn.Linear(channels, num_levels, bias=False)
         self.queries = nn.ModuleList(nn.Linear(channels, channels) for _ in levels)
         self.location = nn.Linear(1, channels) if location_embedding else None
         self.down = nn.ModuleList(conv_block(channels, channels, 2 if i else 1) for i in levels)

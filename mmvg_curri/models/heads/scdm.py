@@ -75,7 +75,8 @@ class SCDMHead(GroundingHead):
     def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:
         """(B, K) "logits" of the overlap, and (B, K, 2) "offsets" of centre and log width."""
         sentence = text.sentence[:, None].expand_as(video)
-        units = self.fuse(torch.cat([video, sentence, video * sentence], dim=2)).relu()
+        product = F.layer_norm(video * sentence, video.shape[2:])
+        units = self.fuse(torch.cat([video, sentence, product], dim=2)).relu()
         units = self.stem(units, text)
         predictions = []
         for level in self.levels:

@@ -1,0 +1,44 @@
+import json
+
+import numpy as np
+import pytest
+from support import query, run
+
+from mmvg_curri import UserError
+from mmvg_curri.datasets.annotations import read_annotations
+from mmvg_curri.datasets.resplit import resplit
+
+
+def biased(count=200):
+    starts = np.random.default_rng(0).exponential(1.5, count).clip(max=7)
+    return [query((s, s + 2), video=f"v{i // 2}", qid=f"q{i}") for i, s in enumerate(starts)]
+
+
+def test_rare_moments_go_to_ood_and_videos_stay_whole():
+    splits = resplit(biased())
+    assert [len(own) for own in splits.values()] == [140, 10, 10, 40]
+    assert sum(len({q.video_id for q in own}) for own in splits.values()) == 100
+    start = {name: np.mean([q.windows[0][0] for q in own]) for name, own in splits.items()}
+    assert start["ood"] > 2 * start["train"]
+
+
+def test_the_seed_decides_all_but_ood():
+    first, again, other = (resplit(biased(), seed=seed) for seed in (0, 0, 1))
+    assert first == again and first["ood"] == other["ood"] and first["val"] != other["val"]
+
+
+def test_few_videos():
+    assert all(resplit(biased(8)).values())
+    with pytest.raises(UserError, match="four or more"):
+        resplit(biased(6))
+
+
+def test_a_blind_prior_collapses_on_resplit_charades_sta(shared, tmp_path):
+    assert run("resplit", *(shared / "data/charades_sta").iterdir(), "--out", tmp_path).status == 0
+    files = {name: tmp_path / f"{name}.jsonl" for name in ("train", "val", "iid", "ood")}
+    assert sum(len(read_annotations(path)) for path in files.values()) == 12408 + 3720
+    named = [f"{name}={path}" for name, path in files.items()]
+    assert run("audit", "--annotations", *named, "--out", tmp_path / "r.html").status == 0
+    systems = json.loads((tmp_path / "r.json").read_text())["systems"]
+    prior = next(system["scores"] for system in systems if system["name"] == "density prior")
+    assert prior["iid"]["R1@0.5"]["low"] > 4 * prior["ood"]["R1@0.5"]["high"]
