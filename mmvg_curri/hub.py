@@ -6,6 +6,8 @@ from typing import Any
 
 from mmvg_curri.errors import UserError, first_line
 
+DEFAULT_IMAGE_TEXT_MODEL = "google/siglip-base-patch16-224"
+
 
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
@@ -20,6 +22,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
 def load_pretrained(auto_class: str, name: str) -> Any:
     """Load through one of transformers' Auto classes, never running code from the model."""
     transformers = import_extra("transformers", "text")
+    transformers.utils.logging.disable_progress_bar()
     try:
         return getattr(transformers, auto_class).from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError, ImportError) as error:

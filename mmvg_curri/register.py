@@ -10,5 +10,6 @@ from mmvg_curri.evaluation import metric  # noqa: F401
 from mmvg_curri.models import backbones, false_negatives, grounder, moves, negatives  # noqa: F401
 from mmvg_curri.models.heads import drn, scdm, tan2d  # noqa: F401
 from mmvg_curri.models.text import encoder, pretrained, vocabulary  # noqa: F401
+from mmvg_curri.video import extractors, recognizer  # noqa: F401
 
 compat.mend_mmaction()

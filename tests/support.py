@@ -2,6 +2,7 @@
 
 import io
 import json
+import socket
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
@@ -52,6 +53,12 @@ def refusal(*arguments):
     line = result.err.strip().splitlines()[-1]
     assert line.startswith("error: ")
     return line
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def query(window=(2, 6), duration=10.0, video="v", sentence=SENTENCES[0], qid=None):

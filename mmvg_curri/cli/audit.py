@@ -128,9 +128,10 @@ def _from_checkpoint(
         ["val", *tests] if "val" in build_dataset(cfg).splits.names else tests
     ):
         dataset = datasets[split] = build_dataset(cfg, split)
-        dataset.num_clips = meta["dataset_meta"]["num_clips"]
+        dataset.num_clips = meta["data"]["num_clips"]
         dataset.full_init()
         model.check_width(dataset)
+        dataset.check_extractors(meta["data"])
     threshold = calibrate_absence(model, datasets["val"]) if "val" in datasets else None
     seconds = shifts or default_shifts([query for queries in tests.values() for query in queries])
     return probe_model(name, model, {split: datasets[split] for split in tests}, threshold, seconds)

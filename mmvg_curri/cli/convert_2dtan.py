@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Rename the weights, and add the word vectors of the config's annotations."""
+    from mmvg_curri.datasets.dataset import describe_data
     from mmvg_curri.engine import checkpoints
     from mmvg_curri.engine.configs import build_dataset, build_model
     from mmvg_curri.models.release_weights import from_release
@@ -35,9 +36,9 @@ def run(args: argparse.Namespace) -> None:
     prefix = "text_encoder.words."
     checkpoints.check_fit(model, weights | words.state_dict(prefix=prefix), args.source)
     dataset = build_dataset(cfg)
-    queries = (query for name in dataset.splits.names for query in dataset.splits.read(name))
+    queries = [query for name in dataset.splits.names for query in dataset.splits.read(name)]
     words.fill(words.look_up(words_of(queries)))
-    meta = {**checkpoints.describe(cfg, seed=None), "dataset_meta": dataset.metainfo}
+    meta = checkpoints.describe(cfg, None, describe_data(dataset, queries))
     state = weights | words.state_dict(prefix=prefix)
     checkpoints.write_checkpoint(args.out, {"meta": meta, "state_dict": state})
     print(f"wrote {args.out}")

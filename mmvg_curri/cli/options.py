@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -8,9 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmvg_curri.errors import UserError
+from mmvg_curri.hub import DEFAULT_IMAGE_TEXT_MODEL
 
 if TYPE_CHECKING:
     from mmengine.config import Config
+
+    from mmvg_curri.apis.inferencer import GroundingInferencer
 
 
 def whole_number(least: int) -> Callable[[str], int]:
@@ -58,6 +62,35 @@ def add_durations(parser: argparse.ArgumentParser) -> None:
         metavar="CSV",
         help="Charades_v1_*.csv, for Charades-STA (default: beside it, or in ../charades)",
     )
+
+
+def add_image_model(parser: Any) -> None:
+    """The Hugging Face model that looks at the frames."""
+    parser.add_argument(
+        "--model", default=DEFAULT_IMAGE_TEXT_MODEL, help="a name or folder (default: %(default)s)"
+    )
+
+
+def add_inferencer(parser: argparse.ArgumentParser) -> None:
+    """What answers sentences."""
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--checkpoint", help="without one, --model answers, training-free")
+    add_image_model(source)
+    parser.add_argument(
+        "--imports", nargs="+", default=[], metavar="MODULE", help="that register your own parts"
+    )
+
+
+def inferencer_from(args: argparse.Namespace) -> "GroundingInferencer":
+    """Build what `add_inferencer` describes."""
+    from mmvg_curri.apis.inferencer import GroundingInferencer
+    from mmvg_curri.engine.configs import blamed_on
+
+    sys.path.append(os.getcwd())
+    with blamed_on("--imports"):
+        for module in args.imports:
+            importlib.import_module(module)
+    return GroundingInferencer(args.checkpoint, model=args.model)
 
 
 def overrides(options: list[str]) -> dict[str, Any]:

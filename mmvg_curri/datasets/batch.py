@@ -1,6 +1,7 @@
 """What the data loader hands to the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -36,3 +37,9 @@ def padded_shares(queries: Sequence[Query]) -> torch.Tensor:
     shares = [query.shares for query in queries]
     most = max(map(len, shares))
     return torch.tensor([row + row[:1] * (most - len(row)) for row in shares])
+
+
+def in_batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    """Lists of up to `size` items, taken as they are needed."""
+    items = iter(items)
+    return iter(lambda: list(islice(items, size)), [])

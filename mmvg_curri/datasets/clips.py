@@ -1,5 +1,7 @@
 """From a video's stored clips to the fixed number that a model takes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -7,6 +9,12 @@ def l2_normalize(clips: np.ndarray) -> np.ndarray:
     """Scale each row of (T, D) to length 1. A row of zeros stays zero."""
     lengths = np.sqrt(np.einsum("td,td->t", clips, clips, dtype=np.float64))
     return clips / np.maximum(lengths, 1e-12).astype(np.float32)[:, None]
+
+
+def join_streams(streams: Sequence[np.ndarray]) -> np.ndarray:
+    """L2-normalise each (T_i, D_i) stream, cut all to the shortest, and join them."""
+    shortest = min(map(len, streams))
+    return np.concatenate([l2_normalize(stream[:shortest]) for stream in streams], axis=1)
 
 
 def resample(clips: np.ndarray, num_bins: int) -> np.ndarray:

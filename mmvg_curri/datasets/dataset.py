@@ -9,11 +9,12 @@ from mmengine.registry import DATASETS
 from torch.utils.data import Dataset
 
 from mmvg_curri.datasets.clips import resample
+from mmvg_curri.datasets.manifest import Settings, check_same_extractor, read_extractor
 from mmvg_curri.datasets.query import Query, count_repairs
 from mmvg_curri.datasets.splits import Splits
 from mmvg_curri.datasets.stores import FeatureStore, read_streams
 from mmvg_curri.errors import UserError
-from mmvg_curri.paths import existing_data_path
+from mmvg_curri.paths import data_path, existing_data_path
 
 
 @DATASETS.register_module()
@@ -56,18 +57,30 @@ class GroundingDataset(Dataset):
         self.num_clips, self.cache_mb = num_clips, cache_mb
         self.queries: list[Query] = []
         self.stores: list[FeatureStore] = []
-        self.width = 0
+        self.width = self.total_clips = 0
         self._cache: dict[str, np.ndarray] = {}
 
     @property
     def metainfo(self) -> dict[str, Any]:
-        """What a checkpoint records of its data."""
+        """What MMEngine compares when it resumes a run."""
         return {"num_clips": self.num_clips}
+
+    @property
+    def extractors(self) -> list[Settings | None]:
+        """What made each stream, where its store says."""
+        return [read_extractor(data_path(name)) for name in self.features]
 
     @property
     def video_ids(self) -> list[str]:
         """The split's videos, in order of first appearance."""
         return list(dict.fromkeys(query.video_id for query in self.queries))
+
+    def check_extractors(self, data: Mapping[str, Any]) -> None:
+        """Refuse features from other extractors than those in a checkpoint's `data`."""
+        for name, found, wanted in zip(
+            self.features, self.extractors, data["extractors"], strict=False
+        ):
+            check_same_extractor(found, wanted, data_path(name))
 
     def open_stores(self) -> list[FeatureStore]:
         """One store a feature stream."""
@@ -123,6 +136,7 @@ class GroundingDataset(Dataset):
         width = 0
         for video_id in video_ids:
             clips = read_streams(self.stores, video_id)
+            self.total_clips += len(clips)
             width = width or clips.shape[1]
             if clips.shape[1] != width:
                 raise UserError(
@@ -132,3 +146,21 @@ class GroundingDataset(Dataset):
             if (len(self._cache) + 1) * self.num_clips * width * 4 <= self.cache_mb * 2**20:
                 self._cache[video_id] = resample(clips, self.num_clips)
         self.width = width
+
+
+def describe_data(dataset: GroundingDataset, everything: Sequence[Query]) -> dict[str, Any]:
+    """What a checkpoint records of its data, so that it can answer on its own.
+
+    Args:
+        dataset: The training split.
+        everything: The queries of all splits.
+    """
+    seconds = list({query.video_id: query.duration for query in everything}.values())
+    own = sum({query.video_id: query.duration for query in dataset.queries}.values())
+    return {
+        "num_clips": dataset.num_clips,
+        "extractors": dataset.extractors,
+        "clips_per_second": dataset.total_clips / own if own else None,
+        "window_seconds": float(np.median(seconds)),
+        "longest_seconds": max(seconds),
+    }

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from mmvg_curri import limits
-from mmvg_curri.datasets.clips import l2_normalize
+from mmvg_curri.datasets.clips import join_streams
 from mmvg_curri.errors import UserError, first_line
 from mmvg_curri.files import whole_file
 
@@ -85,12 +85,8 @@ class FeatureStore:
 
 
 def read_streams(stores: Sequence[FeatureStore], video_id: str) -> np.ndarray:
-    """A video's (T, D) clips: each stream L2-normalised, cut to the shortest, and joined."""
-    streams = [l2_normalize(store.read(video_id)) for store in stores]
-    if len(streams) == 1:
-        return streams[0]
-    shortest = min(map(len, streams))
-    return np.concatenate([stream[:shortest] for stream in streams], axis=1)
+    """A video's (T, D) clips, from all its streams."""
+    return join_streams([store.read(video_id) for store in stores])
 
 
 def read_array(path: Path, key: str | None = None) -> np.ndarray:

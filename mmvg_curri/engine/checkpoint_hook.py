@@ -109,7 +109,7 @@ class WholeCheckpointHook(Hook):
                 f"the weights hold NaN after epoch {runner.epoch}; try a lower learning rate. "
                 f"The checkpoints in {runner.work_dir} are untouched"
             )
-        meta = checkpoints.describe(runner.cfg, runner.seed)
+        meta = checkpoints.describe(runner.cfg, runner.seed, grounder_of(runner).data)
         meta.update(epoch=runner.epoch, iter=runner.iter, best_score=self._best_score)
         meta.update(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", None))
         checkpoint = {"meta": meta, "state_dict": weights}

@@ -18,7 +18,7 @@ from mmvg_curri.files import whole_file
 FORMAT_VERSION = 1
 
 
-def describe(cfg: Config, seed: int | None) -> dict[str, Any]:
+def describe(cfg: Config, seed: int | None, data: Mapping[str, Any]) -> dict[str, Any]:
     """The entries of a checkpoint's ``meta`` that this format adds to MMEngine's."""
     libraries = {"torch": torch, "mmengine": mmengine, "numpy": np}
     versions = {name: str(library.__version__) for name, library in libraries.items()}
@@ -27,6 +27,7 @@ def describe(cfg: Config, seed: int | None) -> dict[str, Any]:
         # Not "config": MMEngine executes what it finds under that name.
         "settings": plain_data(cfg.to_dict()),
         "seed": seed,
+        "data": plain_data(data),
         "versions": {"mmvg_curri": __version__, **versions},
     }
 

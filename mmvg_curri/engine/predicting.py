@@ -1,7 +1,6 @@
 """Running a trained grounder outside the runner."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,13 @@ from mmengine.device import get_device
 from mmengine.registry import MODELS
 
 import mmvg_curri.register  # noqa: F401
-from mmvg_curri.datasets.batch import collate_queries
+from mmvg_curri.datasets.batch import collate_queries, in_batches
 from mmvg_curri.datasets.predictions import Ranked
 from mmvg_curri.datasets.query import Query
 from mmvg_curri.engine import checkpoints
 from mmvg_curri.engine.configs import blamed_on
-from mmvg_curri.errors import UserError
 from mmvg_curri.models.grounder import Grounder
+from mmvg_curri.registered import require_registered
 
 
 def load_grounder(
@@ -33,33 +32,13 @@ def load_grounder(
     with blamed_on(path):
         settings = checkpoint["meta"]["settings"]
         if cfg is None:
-            require_registered(settings["model"], str(path))
+            require_registered(settings["model"], str(path), [MODELS])
         else:
             checkpoints.check_same_grid(settings, cfg, str(path))
         model = MODELS.build(settings["model"] if cfg is None else cfg.model)
     checkpoints.check_fit(model, checkpoint["state_dict"], str(path))
     model.load_state_dict(checkpoint["state_dict"])
     return model.to(device or get_device()).eval(), checkpoint["meta"]
-
-
-def require_registered(settings: Any, where: str) -> None:
-    """Refuse stored settings that name anything but registered parts.
-
-    A registry imports whatever a dotted ``type`` or a ``_scope_`` names, and calls it.
-    """
-    if isinstance(settings, Mapping):
-        name = settings.get("type", "Grounder")
-        if "_scope_" in settings or not isinstance(name, str) or name not in MODELS.module_dict:
-            raise UserError(f"{where}: {name!r:.60} is not registered; import its module first")
-        settings = list(settings.values())
-    if isinstance(settings, list | tuple):
-        for value in settings:
-            require_registered(value, where)
-
-
-def _batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    items = iter(items)
-    return iter(lambda: list(islice(items, size)), [])
 
 
 @torch.no_grad()
@@ -69,7 +48,7 @@ def predict(
     """The queries of (query, (T, D) clips) pairs, and the model's answer to each."""
     results = [
         result
-        for batch in _batches(samples, batch_size)
+        for batch in in_batches(samples, batch_size)
         for result in model.test_step(collate_queries(batch))
     ]
     return [result["query"] for result in results], [result["moments"] for result in results]

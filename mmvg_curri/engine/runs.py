@@ -1,11 +1,14 @@
 """Training and testing runs, as the commands start them."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from mmengine.config import Config
+from mmengine.dist import barrier
+from mmengine.registry import OPTIMIZERS
 from mmengine.runner import Runner
 
 from mmvg_curri import compat
@@ -13,10 +16,14 @@ from mmvg_curri.engine import checkpoints
 from mmvg_curri.engine.checkpoint_hook import BEST, LAST, refuse_used_folder
 from mmvg_curri.engine.configs import blamed_on, build_dataset, dataloader_config
 from mmvg_curri.engine.cpu import tune_cpu
+from mmvg_curri.engine.predicting import load_grounder
+from mmvg_curri.engine.probing import calibrate_absence
 from mmvg_curri.engine.wrappers import grounder_of
 from mmvg_curri.errors import UserError
 
 Scores = dict[str, dict[str, float]]
+
+_runner_numbers = itertools.count()
 
 
 def use_mixed_precision(cfg: Config) -> None:
@@ -31,6 +38,9 @@ def build_runner(cfg: Config) -> Runner:
     compat.join_process_group_on_cpu(cfg.get("launcher", "none"))
     level = cfg.get("log_level", "INFO")
     cfg.log_level = "WARNING" if level == "INFO" else level
+    # Loggers are shared by name and second, so later runs of one process need names of their own.
+    if number := next(_runner_numbers):
+        cfg.experiment_name = f"{Path(cfg.filename).stem}_{number}"
     with blamed_on(cfg.filename):
         runner = Runner.from_cfg(cfg)
     cfg.log_level = runner.cfg.log_level = level
@@ -65,11 +75,24 @@ def train(cfg: Config, resume: str | None = None) -> tuple[Runner, Path]:
         cfg.resume = False
     runner = build_runner(cfg)
     with blamed_on(cfg.filename):
+        if OPTIMIZERS.get(name := cfg.optim_wrapper.optimizer.type) is None:
+            raise UserError(f"{cfg.filename}: {name} is no known optimiser")
         # Built here, since inside train() a mistake in the config would look like a crash.
         runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
         _ = runner.train_loop, runner.val_loop
     runner.train()
-    return runner, folder / (BEST if (folder / BEST).exists() else LAST)
+    chosen = folder / (BEST if (folder / BEST).exists() else LAST)
+    if runner.val_loop is not None and runner.rank == 0:
+        _add_absent_threshold(chosen, runner)
+    barrier()
+    return runner, chosen
+
+
+def _add_absent_threshold(path: Path, runner: Runner) -> None:
+    model, _ = load_grounder(path, runner.cfg)
+    checkpoint = checkpoints.read_checkpoint(path)
+    checkpoint["meta"]["absent_threshold"] = calibrate_absence(model, runner.val_dataloader.dataset)
+    checkpoints.write_checkpoint(path, checkpoint)
 
 
 def _check_resumable(path: str, cfg: Config) -> None:
@@ -94,6 +117,7 @@ def test(
     stored = checkpoints.read_checkpoint(checkpoint)
     checkpoints.check_fit(grounder_of(runner), stored["state_dict"], str(checkpoint))
     checkpoints.check_same_grid(stored["meta"]["settings"], cfg, str(checkpoint))
+    build_dataset(cfg).check_extractors(stored["meta"]["data"])
     if not compat.is_training_run(runner):
         runner.call_hook("before_run")
     runner.load_checkpoint(str(checkpoint))

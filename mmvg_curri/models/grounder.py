@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from mmvg_curri import compat
 from mmvg_curri.datasets.batch import padded_shares, video_rows
-from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.datasets.dataset import GroundingDataset, describe_data
 from mmvg_curri.datasets.query import Query
 from mmvg_curri.errors import UserError
 from mmvg_curri.models.heads.base import HeadOutput
@@ -45,6 +45,7 @@ class Grounder(BaseModel):
     Attributes:
         weights: By name, a negative's loss weight or the share of rows that a move changes.
             `CurriculumLossHook` sets them. What has weight 0 is not computed.
+        data: What `fit_to` saw, which checkpoints record; see `describe_data`.
     """
 
     def __init__(
@@ -76,6 +77,7 @@ class Grounder(BaseModel):
         self.negative_filter = MODELS.build(negative_filter) if negative_filter else None
         self.negative_loss, self.chunk_size, self.top_n = negative_loss, chunk_size, top_n
         self.weights = dict.fromkeys([*self.negatives, *self.moves], 0.0)
+        self.data: dict[str, Any] = {}
 
     def init_weights(self) -> None:
         """Let parts that have their own initialisation run it."""
@@ -96,6 +98,8 @@ class Grounder(BaseModel):
         """Before training, call ``fit(splits)`` on each part that takes something from the data."""
         for dataset in splits.values():
             self.check_width(dataset)
+        everything = [query for dataset in splits.values() for query in dataset.queries]
+        self.data = describe_data(splits["train"], everything)
         for part in self.modules():
             if callable(fit := getattr(part, "fit", None)):
                 fit(splits)
@@ -137,10 +141,12 @@ class Grounder(BaseModel):
         windows, scores = self.head.decode(precise)
         return windows.clamp(0, 1), scores
 
-    def rank(self, output: HeadOutput, durations: Sequence[float]) -> list[list[list[float]]]:
+    def rank(
+        self, output: HeadOutput, durations: Sequence[float], top_n: int | None = None
+    ) -> list[list[list[float]]]:
         """Each row's best [start, end, score] after NMS, in seconds and inside the video."""
         windows, scores = self.decode(output)
-        picks = temporal_nms(windows, scores, self.head.nms_threshold, self.top_n)
+        picks = temporal_nms(windows, scores, self.head.nms_threshold, top_n or self.top_n)
         rows = torch.arange(len(picks), device=picks.device)[:, None]
         shares = windows.expand(len(picks), -1, -1)[rows, picks]
         seconds = shares * shares.new_tensor(durations)[:, None, None]

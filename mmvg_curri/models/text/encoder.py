@@ -33,12 +33,19 @@ class LSTMTextEncoder(nn.Module):
     Args:
         words: The config of a module with a `width` that maps queries to (B, W, width) vectors
             and (B,) lengths on the CPU.
+        mean_pooling: Take the mean of the word states in place of the final one.
     """
 
     def __init__(
-        self, words: dict, channels: int = 512, num_layers: int = 3, bidirectional: bool = False
+        self,
+        words: dict,
+        channels: int = 512,
+        num_layers: int = 3,
+        bidirectional: bool = False,
+        mean_pooling: bool = False,
     ) -> None:
         super().__init__()
+        self.mean_pooling = mean_pooling
         self.words = MODELS.build(words)
         hidden = channels // 2 if bidirectional else channels
         self.lstm = nn.LSTM(
@@ -66,4 +73,6 @@ class LSTMTextEncoder(nn.Module):
                 # Padding comes after the words, so it cannot reach them; unpacked is faster.
                 states = self.lstm(vectors)[0]
                 final = states[torch.arange(len(states), device=states.device), ends - 1]
-            return EncodedText(states * mask[..., None], mask, self.project(final))
+            states = states * mask[..., None]
+            summary = states.sum(dim=1) / ends[:, None] if self.mean_pooling else final
+            return EncodedText(states, mask, self.project(summary))

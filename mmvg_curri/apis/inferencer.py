@@ -1,0 +1,160 @@
+"""Encode a video once, then ask it many sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmvg_curri.apis.scorers import SimilarityScorer, TrainedScorer
+from mmvg_curri.datasets import manifest
+from mmvg_curri.datasets.clips import join_streams
+from mmvg_curri.datasets.query import checked_sentence, positive_number
+from mmvg_curri.datasets.stores import ARRAY_SUFFIXES, checked_array, read_array
+from mmvg_curri.errors import UserError
+from mmvg_curri.hub import DEFAULT_IMAGE_TEXT_MODEL
+from mmvg_curri.video.extraction import stored_duration
+from mmvg_curri.video.extractors import Extractor, build_extractor
+
+Source = str | Path | np.ndarray
+
+
+class Moment(NamedTuple):
+    """A part of the video, in seconds."""
+
+    start: float
+    end: float
+    score: float
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The ranked `moments` for a sentence, best first.
+
+    Attributes:
+        present: False means "not in this video": the best score is below the threshold that
+            was calibrated on val. None means that there is no such threshold.
+    """
+
+    moments: list[Moment]
+    present: bool | None
+
+
+@dataclass(frozen=True)
+class EncodedVideo:
+    """A video as one inferencer has encoded it. `duration` is in seconds."""
+
+    duration: float
+    _encoding: Any = field(repr=False)
+    _owner: object = field(repr=False)
+
+
+class GroundingInferencer:
+    """Finds the moments that sentences describe.
+
+    Args:
+        checkpoint: One of ours, which is all that it needs. Without one, a training-free scorer
+            answers from the similarities of the image-text `model`.
+        device: By default the GPU, where there is one.
+    """
+
+    def __init__(
+        self,
+        checkpoint: str | Path | None = None,
+        *,
+        model: str = DEFAULT_IMAGE_TEXT_MODEL,
+        device: str | None = None,
+    ) -> None:
+        self._name, self._device = str(checkpoint or model), device
+        self._extractors: list[Extractor] = []
+        self._scorer: TrainedScorer | SimilarityScorer
+        if checkpoint is None:
+            self._scorer = SimilarityScorer(model, device)
+            self._extractors = [self._scorer.extractor]
+        else:
+            self._scorer = TrainedScorer(checkpoint, device)
+
+    @property
+    def training_free(self) -> bool:
+        """Whether answers come from raw similarities, not from a trained grounder."""
+        return isinstance(self._scorer, SimilarityScorer)
+
+    @property
+    def description(self) -> str:
+        """What answers, in words to show beside the answers."""
+        if self.training_free:
+            return f"training-free scorer on the similarities of {self._name}"
+        return f"trained grounder {self._name}"
+
+    def encode_video(
+        self, source: Source | Sequence[Source], duration: float | None = None
+    ) -> EncodedVideo:
+        """Do all the work that needs no sentence.
+
+        Args:
+            source: A video file, a feature file or a (T, D) array; or one of these for each
+                feature stream.
+            duration: In seconds. By default the video's own, or what the clip rate implies.
+        """
+        wanted = len(self._scorer.extractors)
+        sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
+        if len(sources) == 1 and _is_video(sources[0]):
+            sources *= wanted
+        if len(sources) != wanted:
+            raise UserError(f"{self._name} takes {wanted} feature streams, got {len(sources)}")
+        streams, durations = zip(*map(self._read_stream, range(wanted), sources), strict=True)
+        clips = join_streams(streams)
+        if clips.shape[1] != self._scorer.width:
+            where = "the array" if isinstance(sources[0], np.ndarray) else sources[0]
+            raise UserError(
+                f"{where}: features of width {clips.shape[1]}, but {self._name} takes "
+                f"{self._scorer.width}"
+            )
+        if duration is None:
+            rate = self._scorer.clips_per_second
+            if not (durations[0] or rate):
+                raise UserError(f"{self._name} records no clip rate; give the video's duration")
+            duration = durations[0] or len(clips) / rate
+        duration = positive_number(float(duration), "the video", "the duration")
+        return EncodedVideo(duration, self._scorer.encode(clips, duration), self)
+
+    def ask(self, video: EncodedVideo, sentence: str, top_n: int = 5) -> Answer:
+        """Up to `top_n` moments inside the video, the same every time."""
+        if not isinstance(video, EncodedVideo) or video._owner is not self:
+            raise UserError("ask takes what this inferencer's encode_video returned")
+        if top_n < 1:
+            raise UserError(f"top_n must be at least 1, got {top_n}")
+        ranked = self._scorer.rank(video._encoding, checked_sentence(sentence, "the query"), top_n)
+        moments, threshold = [Moment(*moment) for moment in ranked], self._scorer.threshold
+        if threshold is None:
+            return Answer(moments, None)
+        return Answer(moments, bool(moments) and moments[0].score >= threshold)
+
+    def _read_stream(self, index: int, source: Source) -> tuple[np.ndarray, float | None]:
+        if isinstance(source, np.ndarray):
+            return checked_array(source, "the array"), None
+        path = Path(source)
+        if not path.is_file():
+            raise UserError(f"{path}: no such file")
+        if _is_video(path):
+            return self._extractor(index).extract(path)
+        made_by = manifest.read_extractor(path.parent)
+        manifest.check_same_extractor(made_by, self._scorer.extractors[index], path)
+        return read_array(path), stored_duration(path)
+
+    def _extractor(self, index: int) -> Extractor:
+        if None in self._scorer.extractors:
+            raise UserError(
+                f"{self._name} was trained on features that extract_features did not make, so "
+                "it cannot read a video file; pass features of the same kind"
+            )
+        self._extractors = self._extractors or [
+            build_extractor(settings, self._name, self._device)
+            for settings in self._scorer.extractors
+        ]
+        return self._extractors[index]
+
+
+def _is_video(source: Source) -> bool:
+    return not isinstance(source, np.ndarray) and Path(source).suffix.lower() not in ARRAY_SUFFIXES

@@ -1,0 +1,80 @@
+"""Turn a folder of videos into a feature store."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from mmvg_curri.cli import options
+from mmvg_curri.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command line."""
+    parser.add_argument("videos", type=Path, help="a folder, searched with its subfolders")
+    parser.add_argument("out", type=Path, help="the store; videos that it holds are skipped")
+    source = parser.add_mutually_exclusive_group()
+    options.add_image_model(source)
+    source.add_argument(
+        "--config", help="an MMAction2 recogniser's, or one that sets extractor = dict(type=...)"
+    )
+    parser.add_argument("--checkpoint", help="the recogniser's weights")
+    parser.add_argument("--clips-per-second", type=float, help="default: 1")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Extract what is not yet done. A broken video is named, and fails the command at the end."""
+    from tqdm import tqdm
+
+    from mmvg_curri.datasets.manifest import write_extractor
+    from mmvg_curri.engine.configs import blamed_on
+    from mmvg_curri.video import extraction
+    from mmvg_curri.video.extractors import build_extractor
+
+    videos, settings = extraction.find_videos(args.videos), _settings(args)
+    extraction.check_store(args.out, settings)
+    pending = {
+        name: path for name, path in videos.items() if not (args.out / f"{name}.npz").exists()
+    }
+    broken = []
+    if pending:
+        with blamed_on(args.config or args.model):
+            extractor = build_extractor(settings, args.config or args.model)
+        write_extractor(args.out, settings)
+    for name, path in (
+        bar := tqdm(pending.items(), unit="video", disable=not pending, mininterval=1)
+    ):
+        try:
+            features = extractor.extract(path, lambda s: bar.set_postfix_str(f"{s:.0f} s", s > 60))
+        except UserError as error:
+            bar.write(f"broken: {error}", file=sys.stderr)
+            broken.append(path.name)
+        else:
+            extraction.write_features(args.out / f"{name}.npz", *features)
+    done, skipped = len(pending) - len(broken), len(videos) - len(pending)
+    print(f"{args.out}: {done} videos extracted, {skipped} done before, {len(broken)} broken")
+    if broken:
+        raise UserError(f"could not read {', '.join(broken)}")
+
+
+def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    from mmvg_curri.engine.checkpoints import plain_data
+    from mmvg_curri.engine.configs import blamed_on
+    from mmvg_curri.video.recognizer import recognizer_settings
+
+    args.cfg_options = []
+    cfg = options.config_from(args) if args.config else None
+    if bool(args.checkpoint) != (cfg is not None and "extractor" not in cfg):
+        raise UserError("an MMAction2 recogniser needs both --config and --checkpoint")
+    if cfg is None:
+        folder = Path(args.model)
+        name = str(folder.absolute()) if folder.is_dir() else args.model
+        settings = {"type": "HuggingFaceExtractor", "name": name}
+    elif "extractor" in cfg:
+        settings = plain_data(cfg.extractor)
+    else:
+        with blamed_on(args.config):
+            settings = recognizer_settings(cfg, args.checkpoint)
+    if args.clips_per_second is not None:
+        settings["clips_per_second"] = args.clips_per_second
+    return {"clips_per_second": 1.0, **settings}

@@ -1,0 +1,36 @@
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, weights_of
+
+EXAMPLES = ROOT / "docs/examples"
+
+
+def test_own_backbone_from_a_folder_of_ones_own(tmp_path):
+    folder = shutil.copytree(EXAMPLES / "own_backbone", tmp_path / "mine")
+    command = [sys.executable, "-m", "mmvg_curri", "train", "gru_toy.py"]
+    output = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    assert float(re.search(r"^R1@0.5 +([\d.]+)", output, re.M)[1]) > 70
+    assert "backbone.gru.weight_ih_l0" in weights_of(folder / "work_dirs/gru_toy/best.pth")
+
+
+def test_negatives_in_a_plain_loop(capsys):
+    runpy.run_path(str(EXAMPLES / "plain_loop.py"))
+    first, *_, last = map(float, re.findall(r"loss ([\d.]+)", capsys.readouterr().out))
+    assert last < first / 2
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *(ROOT / "docs").glob("*.md")], ids=lambda p: p.name
+)
+def test_pages_link_to_what_exists_and_quote_examples_whole(page):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for target, code in re.findall(r"\]\((examples/\S+\.py)\):\n\n```python\n(.*?)```", text, re.S):
+        assert code == (page.parent / target).read_text()
+    assert text.startswith("# ")

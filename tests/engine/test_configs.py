@@ -1,0 +1,101 @@
+import importlib.util
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from mmengine.config import Config
+from mmengine.runner import Runner
+from support import ROOT, TOY, same_weights, weights_of, write_stand_ins
+
+from mmvg_curri import UserError, find_config
+from mmvg_curri.engine import runs
+from mmvg_curri.engine.ablation import paper_rows
+from mmvg_curri.engine.configs import load_config
+
+SHIPPED = sorted(
+    str(path.relative_to(ROOT / "configs"))
+    for path in (ROOT / "configs").rglob("*.py")
+    if "_base_" not in path.parts
+)
+needs_mmaction = pytest.mark.skipif(
+    not importlib.util.find_spec("mmaction"), reason="needs MMAction2"
+)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_every_shipped_config_steps_when_narrowed(name, data):
+    options = {f"model.{part}.channels": 4 for part in ("backbone", "text_encoder", "head")}
+    options |= {f"{split}_dataloader.num_workers": 0 for split in ("train", "val", "test")}
+    cfg = load_config(ROOT / "configs" / name, {**options, "train_cfg.max_epochs": 1})
+    stages = {key: stage for key, stage in cfg.default_hooks.curriculum.stages.items() if stage}
+    for stage in stages.values():
+        stage.start = 1
+    cfg.work_dir = str(data / "run")
+    write_stand_ins(cfg, data)
+    runner, checkpoint = runs.train(cfg)
+    for kind in stages.keys() & cfg.model.get("negatives", {}).keys():
+        assert 0 < runner.message_hub.get_scalar(f"train/loss_{kind}").current() < math.inf
+    assert torch.load(checkpoint.with_name("last.pth"))["optimizer"]["state"][0]["step"] >= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "schedule", "head"),
+    [
+        ("charades_cd", (30, 64, 5e-4, 1024), (16, [16], 5, 8, 0.45)),
+        ("activitynet_cd", (20, 32, 1e-4, 4096), (64, [16, 8, 8], 9, 4, 0.5)),
+    ],
+)
+def test_the_papers_settings(name, schedule, head):
+    cfg = load_config(f"curri_na/2dtan_{name}")
+    assert cfg.optim_wrapper.optimizer == dict(type="Adam", lr=schedule[2])
+    assert (cfg.train_cfg.max_epochs, cfg.train_dataloader.batch_size) == schedule[:2]
+    assert cfg.model.backbone.in_channels == schedule[3]
+    keys = ("num_units", "scales", "kernel_size", "num_layers", "nms_threshold")
+    assert tuple(cfg.model.head[key] for key in keys) == head
+    assert cfg.model.pop("negatives").ss.mask_ratio == 0.55
+    assert set(cfg.model) == {"type", "backbone", "text_encoder", "head", "chunk_size"}
+    assert cfg.model == load_config(f"tan2d/2dtan_{name}").model
+
+
+def test_the_paper_table_equals_the_shipped_ablations():
+    rows = paper_rows(load_config("curri_na/2dtan_charades_cd"))
+    assert list(rows) == ["none", "cc", "vc", "ss", "all, from epoch 1", "all, curriculum"]
+    assert not any(rows["none"].default_hooks.curriculum.stages.values())
+    for name in list(rows)[1:5]:
+        shipped = load_config(f"2dtan_charades_cd_{name.split(',')[0]}")
+        assert rows[name].to_dict() == shipped.to_dict()
+
+
+def test_an_ambiguous_name_lists_the_choices():
+    with pytest.raises(UserError, match="curri_na/2dtan_toy or tan2d/2dtan_toy"):
+        find_config("2dtan_toy")
+
+
+@needs_mmaction
+def test_parts_build_through_mmactions_registries():
+    from mmaction.registry import HOOKS, METRICS, MODELS, TRANSFORMS
+
+    negatives = ["CrossVideoClipNA", "CrossVideoNA", "SelfShuffleNA"]
+    for registry, names in [
+        (MODELS, ["TAN2D", "SCDMHead", "DRNHead", *negatives]),
+        (TRANSFORMS, negatives),
+        (HOOKS, ["CurriculumLossHook"]),
+        (METRICS, ["DiscountedRecall"]),
+    ]:
+        assert [type(registry.build(dict(type=name))).__name__ for name in names] == names
+
+
+@needs_mmaction
+def test_mmactions_tool_trains_as_mmengines_runner_does(tmp_path):
+    tool = Path(importlib.util.find_spec("mmaction").origin).parent / ".mim/tools/train.py"
+    command = [sys.executable, tool, find_config(TOY), "--work-dir", tmp_path / "theirs"]
+    subprocess.run([*command, "--cfg-options", "train_cfg.max_epochs=2"], check=True)
+    cfg = Config.fromfile(find_config(TOY))
+    cfg.merge_from_dict({"train_cfg.max_epochs": 2, "work_dir": str(tmp_path / "plain")})
+    Runner.from_cfg(cfg).train()
+    assert same_weights(*(weights_of(tmp_path / name / "last.pth") for name in ("theirs", "plain")))
+    cfg.load_from = str(tmp_path / "theirs/best.pth")
+    assert Runner.from_cfg(cfg).test()["R1@0.5"] > 60

@@ -1,0 +1,125 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mmengine.config import Config
+from support import own_config, refusal, run
+from videos import noise_video, save_image_model, transformers
+
+from mmvg_curri import GroundingInferencer, UserError
+from mmvg_curri.datasets.stores import FeatureStore
+from mmvg_curri.video.decoding import FrameStream
+
+
+@pytest.fixture(scope="module")
+def vit(tmp_path_factory):
+    return save_image_model(tmp_path_factory.mktemp("vit"))
+
+
+def test_it_goes_on_past_a_broken_file_and_skips_what_is_done(tmp_path, vit):
+    video = noise_video(tmp_path / "in/sub/z.MP4", 3)
+    (tmp_path / "in/broken.mp4").write_text("no video")
+    command = ["extract_features", tmp_path / "in", tmp_path / "out", "--model", vit]
+    first = run(*command)
+    assert first.status == 1 and "broken.mp4: cannot decode" in first.err
+    (tmp_path / "in/broken.mp4").unlink()
+    assert run(*command).out.endswith("0 videos extracted, 1 done before, 0 broken\n")
+    assert "clips_per_second=1.0, but 2.0" in refusal(*command, "--clips-per-second", 2)
+
+    pixels = transformers.AutoImageProcessor.from_pretrained(vit)(
+        list(FrameStream(video, 1)), return_tensors="pt"
+    )
+    direct = transformers.AutoModel.from_pretrained(vit)(**pixels).last_hidden_state.mean(dim=1)
+    np.testing.assert_allclose(FeatureStore(tmp_path / "out").read("z"), direct.detach(), atol=1e-5)
+
+
+RECOGNIZERS = {
+    "i3d": ("i3d/i3d_imagenet-pretrained-r50_8xb8-32x2x1-100e_kinetics400-rgb.py", 2048),
+    "c3d": ("c3d/c3d_sports1m-pretrained_8xb30-16x1x1-45e_ucf101-rgb.py", 4096),
+    "slowfast": ("slowfast/slowfast_r50_8xb8-4x16x1-256e_kinetics400-rgb.py", 2304),
+    "tsn": ("tsn/tsn_imagenet-pretrained-r50_8xb32-1x1x3-100e_kinetics400-rgb.py", 2048),
+}
+
+
+@pytest.mark.parametrize("name", RECOGNIZERS)
+def test_a_recogniser_equals_a_direct_call_after_mmactions_own_pipeline(tmp_path, name):
+    mmaction = pytest.importorskip("mmaction")
+    from mmaction.datasets.transforms import CenterCrop, Resize
+    from mmaction.registry import MODELS
+
+    config, width = RECOGNIZERS[name]
+    cfg = Config.fromfile(Path(mmaction.__file__).parent / ".mim/configs/recognition" / config)
+    steps = {step.type: step for step in cfg.test_dataloader.dataset.pipeline}
+    cropping = next(step for step in steps.values() if "crop_size" in step)
+    if name != "c3d":  # Whose last layers fix its size.
+        steps["Resize"].scale, cropping.crop_size = (-1, 40), 32
+    cfg.dump(tmp_path / "recognizer.py")
+    torch.manual_seed(0)
+    backbone = MODELS.build({**cfg.model.backbone, "pretrained": None})
+    backbone.eval()
+    weights = {f"backbone.{key}": value for key, value in backbone.state_dict().items()}
+    torch.save({"state_dict": weights}, tmp_path / "weights.pth")
+    video = noise_video(tmp_path / "in/a.mp4", 4)
+    source = ["--config", tmp_path / "recognizer.py", "--checkpoint", tmp_path / "weights.pth"]
+    result = run(
+        "extract_features", video.parent, tmp_path / "out", *source, "--clips-per-second", 0.25
+    )
+    assert result.status == 0, result.err
+
+    # The one clip is centred on second 2.
+    length, interval = (
+        steps["SampleFrames"].clip_len,
+        steps["SampleFrames"].get("frame_interval", 1),
+    )
+    times = 2 + (np.arange(length) + 0.5 - length / 2) * interval / 30
+    frames = list(FrameStream(video, 4))
+    sample = dict(imgs=[frames[int(time * 4 + 1e-6)] for time in times], img_shape=(32, 48))
+    sample = CenterCrop(cropping.crop_size)(Resize(steps["Resize"].scale)(sample))
+    scaling = cfg.model.data_preprocessor
+    clip = torch.tensor((np.stack(sample["imgs"]) - scaling.mean) / scaling.std).float()
+    with torch.no_grad():
+        output = backbone(
+            clip.permute(0, 3, 1, 2) if name == "tsn" else clip.permute(3, 0, 1, 2)[None]
+        )
+    parts = output if isinstance(output, tuple) else [output]
+    direct = torch.cat([part.reshape(1, part.shape[1], -1).mean(dim=2) for part in parts], dim=1)
+    assert direct.shape == (1, width)
+    ours = FeatureStore(tmp_path / "out").read("a")
+    np.testing.assert_allclose(ours, direct, atol=1e-4 * float(direct.abs().max()))
+
+
+def test_a_checkpoint_reads_videos_and_refuses_other_features(data, vit):
+    config = own_config(data)
+    for seed, name in enumerate("abcdef"):
+        video = noise_video(data / f"videos/{name}.mp4", 30, seed)
+        (data / f"features/{name}.npy").unlink()
+    assert run("extract_features", video.parent, data / "features", "--model", vit).status == 0
+    assert run("train", config, "--work-dir", data / "run").status == 0
+    checkpoint = data / "run/best.pth"
+    run("test", config, checkpoint, "--dump", data / "p.jsonl")
+    tested = json.loads((data / "p.jsonl").read_text().splitlines()[-1])
+    for source in (video, data / "features/f.npz"):
+        asked = json.loads(
+            run("predict", source, tested["query"], "--checkpoint", checkpoint, "--json").out
+        )
+        np.testing.assert_allclose(
+            asked["pred_relevant_windows"], tested["pred_relevant_windows"], atol=1e-5
+        )
+
+    run("extract_features", video.parent, data / "other", "--model", vit, "--clips-per-second", 0.1)
+    with pytest.raises(UserError, match="f.npz: made by an extractor with clips_per_second=0.1"):
+        GroundingInferencer(checkpoint).encode_video(data / "other/f.npz")
+    other = "test_dataloader.dataset.features=other"
+    assert "made by an extractor" in refusal("test", config, checkpoint, "--cfg-options", other)
+
+
+def test_the_training_free_scorer_finds_the_red_car(shared, tmp_path):
+    video = shared / "data/videos/car-detection.mp4"
+    result = run("predict", video, "a red car", "--json", "--picture", tmp_path / "t.png")
+    row = json.loads(result.out)
+    start, end, _ = row["pred_relevant_windows"][0]
+    assert 14 <= start < end <= 19  # Model-labelled: it passes from about 15 to 18 s.
+    assert row["training_free"] and "training-free" in result.err
+    assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
