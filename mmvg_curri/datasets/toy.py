@@ -13,8 +13,8 @@ from mmvg_curri.datasets.query import Query
 from mmvg_curri.files import cached_file
 
 WIDTH = 32
-VERBS = ("opens", "washes", "holds", "throws")
-THINGS = ("door", "cup", "book", "box")
+VERBS = ("opens", "washes", "holds", "throws", "drops", "paints", "kicks", "lifts")
+THINGS = ("door", "cup", "book", "box", "bag", "chair", "lamp", "shoe")
 VIDEOS = {"train": 640, "val": 96, "iid": 128, "ood": 128}
 
 
@@ -45,7 +45,7 @@ def _generate(features: Path) -> None:
                 # Three actions fill the video; only the sentence tells which one is meant.
                 cuts = np.round(np.array([1, 2]) / 3 * seconds + random.uniform(-3, 3, 2))
                 edges = [0, *map(int, cuts), seconds]
-                verb, thing = random.permutation(4)[:3], random.permutation(4)[:3]
+                verb, thing = (random.permutation(len(words))[:3] for words in (VERBS, THINGS))
                 shown = np.repeat(verbs[verb] + things[thing], np.diff(edges), axis=0)
                 video_id = f"{split}{index:03}"
                 store[video_id] = (shown + random.normal(size=shown.shape)).astype(np.float32)

@@ -1,5 +1,6 @@
 """Features from the backbone of an MMAction2 recogniser, such as I3D, C3D or SlowFast."""
 
+import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import mmcv
 import numpy as np
 import torch
 from mmengine.config import Config
-from mmengine.registry import MODELS
+from mmengine.registry import MODELS, DefaultScope
 from torch import Tensor
 
 from mmvg_curri.engine.checkpoints import check_fit, load_tensors, plain_data
@@ -96,7 +97,8 @@ class MMAction2Extractor(Extractor):
             require_registered(
                 {**backbone[pathway], "type": named["type"]}, checkpoint, [registry, MODELS]
             )
-        self.backbone = registry.build(Config(dict(backbone)).to_dict())
+        with DefaultScope.overwrite_default_scope("mmaction"):
+            self.backbone = registry.build(copy.deepcopy(backbone))
         # TSM's backbones put in their shifts, and so rename their weights, only now.
         if per_frame:
             self.backbone.init_weights()

@@ -14,7 +14,7 @@ from mmvg_curri.paths import cache_path
 
 @pytest.fixture(scope="module")
 def toy(toy_run):
-    queries = read_annotations(cache_path("toy-v1/ood.jsonl"))
+    queries = read_annotations(cache_path("toy-v1/iid.jsonl"))
     with h5py.File(cache_path("toy-v1/features.hdf5")) as store:
         clips = [store[query.video_id][:] for query in queries]
     return GroundingInferencer(toy_run / "best.pth"), queries, clips
@@ -22,7 +22,7 @@ def toy(toy_run):
 
 def test_it_answers_as_the_test_command_does(toy, toy_run, tmp_path):
     inferencer, queries, clips = toy
-    run("test", TOY, toy_run / "best.pth", "--split", "ood", "--dump", tmp_path / "p.jsonl")
+    run("test", TOY, toy_run / "best.pth", "--split", "iid", "--dump", tmp_path / "p.jsonl")
     rows = map(json.loads, (tmp_path / "p.jsonl").read_text().splitlines())
     for query, own, row in zip(queries, clips, rows, strict=True):
         video = inferencer.encode_video(own, query.duration)
@@ -34,12 +34,12 @@ def test_it_answers_as_the_test_command_does(toy, toy_run, tmp_path):
 def test_a_moment_is_found_in_a_long_video(toy):
     inferencer, queries, clips = toy
     start, end = map(int, queries[0].windows[0])
-    other = clips[0][:start]
-    long = np.concatenate([*[other] * 30, clips[0][start:], *[other] * 20])
+    other = np.delete(clips[0], np.s_[start:end], axis=0)
+    long = np.concatenate([*[other] * 30, clips[0][start:end], *[other] * 20])
     video = inferencer.encode_video(long)
     moments = np.array(inferencer.ask(video, queries[0].sentence, top_n=8).moments)[:, :2]
     assert video.duration == len(long) and len(moments) == 8
-    assert temporal_iou(moments[0], np.array([30 * start, 29 * start + end])) > 0.5
+    assert temporal_iou(moments[0], 30 * len(other) + np.array([0, end - start])) > 0.5
     assert 0 <= moments.min() and moments.max() <= len(long)
     assert np.triu(temporal_iou(moments[:, None], moments), 1).max() <= 0.45 + 1e-9
 
@@ -48,7 +48,7 @@ def test_not_in_this_video(toy):
     inferencer, queries, clips = toy
     present, absent = [], []
     for query, own in zip(queries[:60], clips, strict=False):
-        without = own[: int(query.windows[0][0])]
+        without = np.delete(own, slice(*map(int, query.windows[0])), axis=0)
         for verdicts, features in ((present, own), (absent, without)):
             verdicts.append(
                 inferencer.ask(inferencer.encode_video(features), query.sentence).present

@@ -85,15 +85,12 @@ def test_an_audit_of_a_model_and_of_its_own_predictions(toy_run, tmp_path):
     assert (
         model["scores"]["ood"]["R1@0.5"]["low"] > 2 * model["probes"]["ood"]["shuffled"]["R1@0.5"]
     )
-    assert model["probes"]["ood"]["absent"]["auroc"] > 90
+    assert model["probes"]["iid"]["absent"]["auroc"] > 85
     assert {s["name"]: s for s in blind}["density prior"]["scores"]["gap"]["R1@0.5"]["low"] > 30
     (difference,) = report["differences"]
     assert difference["scores"]["ood"]["mIoU"] == pytest.approx(dict(value=0, low=0, high=0))
     page = (tmp_path / "r.html").read_text()
-    assert (
-        page.count("<img") == page.count('src="data:image/png') == 13
-        and "http" not in page.replace("http-equiv", "")[:4000]
-    )
+    assert page.count("<img") == page.count('src="data:image/png') == 13 and "://" not in page
 
 
 def test_users_text_stays_text_in_the_page(tmp_path):

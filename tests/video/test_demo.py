@@ -56,7 +56,8 @@ def test_upload_ask_click_and_play_in_a_browser(data):
             )
             start = float(moment.get_attribute("data-start"))
             moment.click()
-            state = "(v => [v.played.length && v.played.start(0), v.currentTime])(document.querySelector('#player video'))"
+            state = "(v => [v.played.length && v.played.start(0), v.currentTime])"
+            state += "(document.querySelector('#player video'))"
             page.wait_for_function(f"{state}[1] > {start + 0.2}")
             assert start > 0 and page.evaluate(state)[0] == pytest.approx(start, abs=0.3)
     finally:

@@ -10,6 +10,7 @@ from videos import noise_video, save_image_model, transformers
 
 from mmvg_curri import GroundingInferencer, UserError
 from mmvg_curri.datasets.stores import FeatureStore
+from mmvg_curri.moments.iou import temporal_iou
 from mmvg_curri.video.decoding import FrameStream
 
 
@@ -57,7 +58,7 @@ def test_a_recogniser_equals_a_direct_call_after_mmactions_own_pipeline(tmp_path
         steps["Resize"].scale, cropping.crop_size = (-1, 40), 32
     cfg.dump(tmp_path / "recognizer.py")
     torch.manual_seed(0)
-    backbone = MODELS.build({**cfg.model.backbone, "pretrained": None})
+    backbone = MODELS.build({**cfg.model.backbone, "pretrained": None, "_scope_": "mmaction"})
     backbone.eval()
     weights = {f"backbone.{key}": value for key, value in backbone.state_dict().items()}
     torch.save({"state_dict": weights}, tmp_path / "weights.pth")
@@ -120,6 +121,7 @@ def test_the_training_free_scorer_finds_the_red_car(shared, tmp_path):
     result = run("predict", video, "a red car", "--json", "--picture", tmp_path / "t.png")
     row = json.loads(result.out)
     start, end, _ = row["pred_relevant_windows"][0]
-    assert 14 <= start < end <= 19  # Model-labelled: it passes from about 15 to 18 s.
+    # Model-labelled: it passes from about 15 to 18 s.
+    assert temporal_iou(np.array([start, end]), np.array([15, 18])) > 0.5
     assert row["training_free"] and "training-free" in result.err
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
