@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -79,7 +79,7 @@ def steps(cfg: Config, sizes: Mapping[str, int], repeats: int, amp: bool = False
 
 
 def own_step(cfg: Config) -> Figures:
-    """Our path alone, at the config's own batch size. The second step holds Adam's state too."""
+    """Our path alone, at the config's own batch size. After a first step, it holds Adam's state too."""
     size = cfg.train_dataloader.batch_size
     with RemoteSide(cfg, "ours") as side:
         side.call("train", 1)
@@ -169,7 +169,6 @@ def _load_batches(folder: str) -> float:
     files = dict.fromkeys(["train", "val"], f"{folder}/train.jsonl")
     loader.update(num_workers=0)
     loader.dataset.update(annotations=files, features=f"{folder}/features.hdf5")
-    with redirect_stdout(sys.stderr):
-        for _ in islice(Runner.build_dataloader(loader, seed=0), 50):
-            pass
+    for _ in islice(Runner.build_dataloader(loader, seed=0), 50):
+        pass
     return peak_megabytes()

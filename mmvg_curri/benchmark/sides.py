@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from multiprocessing import get_context
 from typing import Any
 
@@ -118,21 +118,22 @@ _side: list[Side] = []
 
 
 def _start(cfg: Config, kind: str) -> None:
-    import mmvg_curri.register  # noqa: F401
-
     _side.append(Side(cfg, kind))
 
 
 def _call(method: str, *arguments: Any) -> Any:
-    with redirect_stdout(sys.stderr):
-        return getattr(_side[0], method)(*arguments)
+    return getattr(_side[0], method)(*arguments)
+
+
+def _leave_stdout_to_the_figures() -> None:
+    sys.stdout = sys.stderr
 
 
 class Process(ProcessPoolExecutor):
     """A fresh process that runs one thing at a time, and that the caller waits for."""
 
     def __init__(self) -> None:
-        super().__init__(1, get_context("spawn"))
+        super().__init__(1, get_context("spawn"), _leave_stdout_to_the_figures)
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call `function` there."""

@@ -6,6 +6,7 @@ import platform
 from typing import Any
 
 from mmvg_curri.cli import options
+from mmvg_curri.errors import UserError
 
 # The config and the batch sizes for training and testing, as large as the baseline bears.
 SHAPES = {
@@ -13,7 +14,7 @@ SHAPES = {
     "activitynet": ("curri_na/2dtan_activitynet_cd", 2, 4),
     "tacos": ("curri_na/2dtan_tacos", 2, 2),
 }
-PARTS = ("train", "test", "full-batch", "epoch", "scoring", "scaling")
+PARTS = ("train", "test", "full-batch", "epoch", "scoring", "scaling", "long-video")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--epoch-config", default="curri_na/2dtan-small_charades_cd_clip", metavar="CONFIG"
     )
+    parser.add_argument("--checkpoint", help="for the part long-video")
     parser.add_argument("--json", action="store_true", help="print one object")
     options.add_overrides(parser)
 
@@ -40,7 +42,10 @@ def run(args: argparse.Namespace) -> None:
     import torch
 
     from mmvg_curri.benchmark import measures
+    from mmvg_curri.benchmark.long_videos import long_videos
 
+    if "long-video" in args.parts and not args.checkpoint:
+        raise UserError("the part long-video needs --checkpoint")
     name, train_batch, test_batch = SHAPES[args.shape]
     cfg = options.config_from(args, name)
     figures: dict[str, Any] = {
@@ -61,6 +66,8 @@ def run(args: argparse.Namespace) -> None:
         figures |= measures.scoring(args.repeats)
     if "scaling" in args.parts:
         figures |= measures.scaling()
+    if "long-video" in args.parts:
+        figures |= long_videos(args.checkpoint)
     lines = (f"{name:<32}{_show(value)}" for name, value in figures.items())
     print(json.dumps(figures) if args.json else "\n".join(lines))
 

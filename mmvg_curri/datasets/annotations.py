@@ -38,7 +38,9 @@ def read_annotations(path: str | Path, durations: Sequence[str | Path] = ()) -> 
     path = Path(path)
     text = read_text(path)
     first = next(numbered_lines(text))[1]
-    if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\{.*"vid"\s*:\s*[^{\s]', first):
+    if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(
+        r'\{[^{]*"vid"\s*:\s*[^{\s]', first
+    ):
         placed = _read_json_lines(path, text)
     elif path.suffix.lower() == ".json" or first.startswith("{"):
         placed = _read_by_video(path, text)

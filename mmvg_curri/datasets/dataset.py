@@ -7,6 +7,7 @@ import numpy as np
 from mmengine.logging import print_log
 from mmengine.registry import DATASETS
 from torch.utils.data import Dataset
+from tqdm import tqdm
 
 from mmvg_curri.datasets.clips import resample
 from mmvg_curri.datasets.manifest import Settings, check_same_extractor, read_extractor
@@ -134,7 +135,7 @@ class GroundingDataset(Dataset):
                     f"videos are missing; the store has ids such as {store.ids[0]!r})"
                 )
         width = 0
-        for video_id in video_ids:
+        for video_id in tqdm(video_ids, f"checking {self.split}", delay=3, mininterval=1):
             clips = read_streams(self.stores, video_id)
             self.total_clips += len(clips)
             width = width or clips.shape[1]

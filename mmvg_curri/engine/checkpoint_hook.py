@@ -18,6 +18,8 @@ from mmvg_curri.errors import UserError
 from mmvg_curri.files import write_text
 
 BEST, LAST = "best.pth", "last.pth"
+# Where MMEngine looks for the path of the checkpoint to resume from.
+POINTER = "last_checkpoint"
 
 
 def refuse_used_folder(work_dir: str | Path) -> None:
@@ -86,12 +88,13 @@ class WholeCheckpointHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         """Refuse a checkpoint that does not fit, and take up the best score of a resumed one."""
-        checkpoints.check_format(checkpoint, "the checkpoint")
+        where = runner.cfg.get("load_from") or "the checkpoint"
+        checkpoints.check_format(checkpoint, where)
         meta = checkpoint["meta"]
         meta.pop("config", None)  # Runner.resume would execute it.
-        checkpoints.check_fit(grounder_of(runner), checkpoint["state_dict"], "the checkpoint")
+        checkpoints.check_fit(grounder_of(runner), checkpoint["state_dict"], where)
         if "model" in runner.cfg:
-            checkpoints.check_same_grid(meta["settings"], runner.cfg, "the checkpoint")
+            checkpoints.check_same_grid(meta["settings"], runner.cfg, where)
         if compat.resumes(runner) and "optimizer" in checkpoint:
             self._best_score = meta["best_score"]
 
@@ -123,4 +126,4 @@ class WholeCheckpointHook(Hook):
         path = Path(runner.work_dir, name)
         checkpoints.write_checkpoint(path, apply_to(checkpoint, torch.is_tensor, torch.Tensor.cpu))
         if name == LAST:
-            write_text(path.with_name("last_checkpoint"), str(path))
+            write_text(path.with_name(POINTER), str(path))

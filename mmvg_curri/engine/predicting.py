@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.registry import MODELS
+from mmengine.registry import MODELS, WEIGHT_INITIALIZERS
 
 import mmvg_curri.register  # noqa: F401
 from mmvg_curri.datasets.batch import collate_queries, in_batches
@@ -32,7 +32,7 @@ def load_grounder(
     with blamed_on(path):
         settings = checkpoint["meta"]["settings"]
         if cfg is None:
-            require_registered(settings["model"], str(path), [MODELS])
+            require_registered(settings["model"], str(path), [MODELS, WEIGHT_INITIALIZERS])
         else:
             checkpoints.check_same_grid(settings, cfg, str(path))
         model = MODELS.build(settings["model"] if cfg is None else cfg.model)

@@ -13,7 +13,7 @@ from mmengine.runner import Runner
 
 from mmvg_curri import compat
 from mmvg_curri.engine import checkpoints
-from mmvg_curri.engine.checkpoint_hook import BEST, LAST, refuse_used_folder
+from mmvg_curri.engine.checkpoint_hook import BEST, LAST, POINTER, refuse_used_folder
 from mmvg_curri.engine.configs import blamed_on, build_dataset, dataloader_config
 from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.engine.predicting import load_grounder
@@ -65,8 +65,11 @@ def train(cfg: Config, resume: str | None = None) -> tuple[Runner, Path]:
     if resume is None or (resume != "auto" and Path(resume).resolve().parent != folder.resolve()):
         refuse_used_folder(folder)
     cfg.resume = resume is not None
-    if resume == "auto":
-        resume = str(folder / LAST) if (folder / LAST).exists() else None
+    if resume == "auto" and (folder / LAST).exists():
+        resume = str(folder / LAST)
+    elif resume == "auto":
+        resume = None
+        (folder / POINTER).unlink(missing_ok=True)
     if resume is not None:
         _check_resumable(resume, cfg)
         cfg.load_from = resume

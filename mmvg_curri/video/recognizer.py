@@ -1,6 +1,5 @@
 """Features from the backbone of an MMAction2 recogniser, such as I3D, C3D or SlowFast."""
 
-import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -46,10 +45,9 @@ def recognizer_settings(cfg: Config, checkpoint: str) -> dict[str, Any]:
         length *= cfg.model.backbone.get(
             "num_segments", 8 if "TSM" in cfg.model.backbone.type else 1
         )
-    backbone = plain_data(cfg.model.backbone)
     return {
         "type": "MMAction2Extractor",
-        "backbone": {**backbone, "pretrained": None} if "pretrained" in backbone else backbone,
+        "backbone": plain_data(cfg.model.backbone),
         "checkpoint": str(Path(checkpoint).absolute()),
         "sha256": _digest(checkpoint),
         "per_frame": "2D" in cfg.model.type,
@@ -90,6 +88,7 @@ class MMAction2Extractor(Extractor):
             raise UserError(f"{checkpoint}: not the weights that these features were made with")
         import_extra("mmaction.models", "video")
         registry = import_extra("mmaction.registry", "video").MODELS
+        backbone = _without_downloads(backbone)
         # SlowFast names its pathways with a "type" that is no registered class.
         named = {key: value for key, value in backbone.items() if not key.endswith("_pathway")}
         require_registered(named, checkpoint, [registry, MODELS])
@@ -98,7 +97,7 @@ class MMAction2Extractor(Extractor):
                 {**backbone[pathway], "type": named["type"]}, checkpoint, [registry, MODELS]
             )
         with DefaultScope.overwrite_default_scope("mmaction"):
-            self.backbone = registry.build(copy.deepcopy(backbone))
+            self.backbone = registry.build(backbone)
         # TSM's backbones put in their shifts, and so rename their weights, only now.
         if per_frame:
             self.backbone.init_weights()
@@ -129,6 +128,16 @@ class MMAction2Extractor(Extractor):
                 _pool(self.backbone(clips.flatten(0, 1))).unflatten(0, clips.shape[:2]).mean(dim=1)
             )
         return _pool(self.backbone(clips.transpose(1, 2).contiguous()))
+
+
+def _without_downloads(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy that names no initial weights, which the checkpoint would replace anyway."""
+    copied = {
+        key: _without_downloads(value) if isinstance(value, Mapping) else value
+        for key, value in settings.items()
+        if key != "init_cfg"
+    }
+    return {**copied, "pretrained": None} if "pretrained" in copied else copied
 
 
 def _pool(output: Any) -> Tensor:

@@ -4,6 +4,7 @@ import numpy as np
 from support import run, write_annotations, write_glove, write_store
 
 from mmvg_curri.benchmark import measures
+from mmvg_curri.benchmark.long_videos import long_videos
 
 
 def test_the_benchmark_compares_equal_models():
@@ -16,6 +17,11 @@ def test_the_benchmark_compares_equal_models():
 
 def test_batched_scoring_equals_both_loops():
     assert measures.scoring(repeats=1, count=300)["scoring_error"] < 1e-9
+
+
+def test_the_long_video_benchmark_runs(toy_run):
+    figures = long_videos(str(toy_run / "best.pth"), minutes=(1, 2))
+    assert list(figures["long_over_short"]) == ["encode_s", "ask_s", "megabytes"]
 
 
 def test_the_clip_subset_is_assembled_for_its_config(data):

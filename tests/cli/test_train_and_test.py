@@ -106,12 +106,13 @@ def test_mistakes_in_a_config_get_one_line(data, option, message):
     )
 
 
-def test_mixed_precision_and_tensorboard(data):
+def test_mixed_precision_tensorboard_and_the_convolution_backbone(data):
     pytest.importorskip("tensorboard")
     config = own_config(
         data, "visualizer = dict(vis_backends=[dict(type='TensorboardVisBackend')])"
     )
-    assert run("train", config, "--amp", "--work-dir", data / "run").status == 0
+    backbone = ["--cfg-options", "model.backbone.type=TemporalConvBackbone"]
+    assert run("train", config, "--amp", "--work-dir", data / "run", *backbone).status == 0
     (events,) = data.glob("run/*/vis_data/events.*")
     assert b"loss_bce" in events.read_bytes()
 

@@ -1,0 +1,95 @@
+"""What users wrote against a release, or stored with it, keeps working."""
+
+import argparse
+import importlib
+import inspect
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from mmengine import registry
+from support import ROOT, run
+
+from mmvg_curri import GroundingInferencer
+from mmvg_curri.cli import COMMANDS
+
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def surface():
+    """Registered names, the Python API and the commands, each with its arguments in order."""
+    parts = {"GroundingInferencer": GroundingInferencer}
+    parts |= {name: getattr(GroundingInferencer, name) for name in ("encode_video", "ask")}
+    parts["find_config"] = importlib.import_module("mmvg_curri").find_config
+    for name in "MODELS DATASETS HOOKS METRICS MODEL_WRAPPERS OPTIM_WRAPPERS FUNCTIONS".split():
+        known = getattr(registry, name).module_dict.items()
+        parts |= {key: part for key, part in known if part.__module__.startswith("mmvg_curri")}
+    found = {name: " ".join(inspect.signature(part).parameters) for name, part in parts.items()}
+    for name in COMMANDS:
+        parser = argparse.ArgumentParser(add_help=False)
+        importlib.import_module(f"mmvg_curri.cli.{name}").add_arguments(parser)
+        flags = (
+            flag for action in parser._actions for flag in action.option_strings or [action.dest]
+        )
+        found[f"mmvg-curri {name}"] = " ".join(flags)
+    configs = (path.relative_to(ROOT).as_posix() for path in (ROOT / "configs").rglob("*.py"))
+    return found | dict.fromkeys(sorted(configs), "")
+
+
+def test_no_public_name_argument_or_flag_is_lost():
+    current, promised = surface(), json.loads((FIXTURES / "public_surface.json").read_text())
+    assert current.keys() == promised.keys(), "add new names to public_surface.json; remove none"
+    for name, arguments in promised.items():
+        assert f"{current[name]} ".startswith(f"{arguments} ".lstrip()), name
+
+
+def test_files_of_format_1_still_open_and_give_the_same_answers(tmp_path):
+    folder = FIXTURES / "format_1"
+    stored = json.loads((folder / "predictions.jsonl").read_text().splitlines()[0])
+    inferencer = GroundingInferencer(folder / "last.pth")
+    video = inferencer.encode_video(folder / "features" / f"{stored['vid']}.npz")
+    moments = inferencer.ask(video, stored["query"]).moments
+    np.testing.assert_allclose(moments, stored["pred_relevant_windows"], atol=1e-5)
+    scored = run("score", folder / "predictions.jsonl", folder / "labels.jsonl", "--json")
+    assert json.loads(scored.out) == pytest.approx(json.loads((folder / "scores.json").read_text()))
+
+
+def test_a_run_of_format_1_still_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "format_1", tmp_path / "run"))
+    options = ["--work-dir", ".", "--resume", "--cfg-options", "train_cfg.max_epochs=3"]
+    result = run("train", FIXTURES / "format_1/config.py", *options)
+    assert result.status == 0 and "resumed epoch: 2" in result.out
+
+
+def test_help_imports_nothing_heavy_and_every_command_has_its_tool():
+    code = "import sys; from mmvg_curri.cli import main\ntry: main(['train', '--help'])\n"
+    code += "finally: print({'torch', 'numpy', 'mmengine'} & sys.modules.keys())"
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "--resume" in output and output.endswith("set()\n")
+    for name in COMMANDS:
+        assert f'run_tool("{name}")' in (ROOT / f"tools/{name}.py").read_text()
+
+
+def test_the_wheel_trains_by_config_name_without_mmaction(tmp_path):
+    source = tmp_path / "source"
+    for name in ("mmvg_curri", "configs"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", source], cwd=tmp_path, check=True
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
+    assert (site / "mmvg_curri/visualization/report.html").exists()
+    code = "import sys; sys.modules['mmaction'] = None; from mmvg_curri import cli, find_config\n"
+    code += "print(find_config('own_data')); sys.exit(cli.main(sys.argv[1:]))"
+    arguments = ["train", "curri_na/2dtan_toy", "--cfg-options", "train_cfg.max_epochs=1"]
+    result = subprocess.run(
+        [sys.executable, "-c", code, *arguments], cwd=site, capture_output=True, text=True
+    )
+    assert result.returncode == 0 and result.stdout.startswith(str(site)), result.stderr
