@@ -74,6 +74,16 @@ def parse_json(text: str, where: str) -> Any:
     raise UserError(too_deep)
 
 
+def json_rows(path: str | Path, text: str) -> Iterator[tuple[str, Any]]:
+    """Each record of JSON Lines, or of one JSON array, with its place for messages."""
+    if text.lstrip().startswith("["):
+        for number, row in enumerate(parse_json(text, str(path)), 1):
+            yield f"{path}, record {number}", row
+    else:
+        for number, line in numbered_lines(text):
+            yield f"{path}, line {number}", parse_json(line, f"{path}, line {number}")
+
+
 @contextmanager
 def whole_file(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block has written it without error."""

@@ -79,7 +79,7 @@ def steps(cfg: Config, sizes: Mapping[str, int], repeats: int, amp: bool = False
 
 
 def own_step(cfg: Config) -> Figures:
-    """Our path alone, at the config's own batch size. After a first step, it holds Adam's state too."""
+    """Our path alone, at the config's own batch size. With Adam's state in place."""
     size = cfg.train_dataloader.batch_size
     with RemoteSide(cfg, "ours") as side:
         side.call("train", 1)

@@ -18,7 +18,8 @@ class PublishedGrounder(Grounder):
     """Full padded maps, a whole forward pass for each negative and for each query at test."""
 
     def __init__(self, head: dict, **options: Any) -> None:
-        super().__init__(head={**head, "context_path": "plain"}, **{**options, "chunk_size": None})
+        super().__init__(head={**head, "context_path": "plain"}, **options)
+        self.chunk_size = None
 
     def forward(self, inputs: Any, data_samples: Any = None, mode: str = "tensor") -> Any:
         """As `Grounder.forward`, sharing nothing between the queries of a video."""
@@ -53,7 +54,7 @@ def score_in_a_loop(
     hits = {(rank, least): 0 for rank in (1, 5) for least in (0.3, 0.5, 0.7)}
     for row, query in zip(logits, queries, strict=True):
         remaining = shares[np.argsort(-torch.sigmoid(row.double()).cpu().numpy())] * query.duration
-        kept = []
+        kept: list[np.ndarray] = []
         while len(remaining) and len(kept) < 5:
             kept.append(remaining[0])
             remaining = remaining[_iou(remaining, remaining[0]) <= threshold + 1e-9]

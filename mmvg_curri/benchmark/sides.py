@@ -68,8 +68,16 @@ class Side:
         precision = (
             self.optimizer.optim_context(self.model) if self.kind == "amp" else nullcontext()
         )
+        # At their first weights the layers damp the input until the logits are the bias alone,
+        # and any two paths agree. These gains keep its size, as training does.
+        weights = {
+            name: weight * weight[0, 0].numel() * 6**0.5
+            for name, weight in self.model.named_parameters()
+            if weight.dim() == 4
+        }
         with torch.no_grad(), precision:
-            return self.model(**batch)["logits"].float().cpu().numpy()
+            output = torch.func.functional_call(self.model, weights, (), batch)
+        return output["logits"].float().cpu().numpy()
 
     def train(self, size: int) -> float:
         """The seconds of one optimiser step on `size` different videos."""

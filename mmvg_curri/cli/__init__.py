@@ -5,6 +5,7 @@ The modules import torch only inside `run`, so that ``--help`` answers at once.
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' words, on any terminal.
     try:
         return args.run(args) or 0
     except (UserError, OSError) as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from mmvg_curri.datasets.query import Query, checked_query, field, positive_number
 from mmvg_curri.datasets.tables import decimal_marks, parse_seconds, read_table
 from mmvg_curri.errors import UserError
-from mmvg_curri.files import numbered_lines, parse_json, read_text, write_text
+from mmvg_curri.files import json_rows, numbered_lines, parse_json, read_text, write_text
 
 FORMAT_VERSION = 1
 
@@ -23,6 +23,7 @@ TABLE_COLUMNS = {
     "qid": ("qid", "queryid"),
 }
 _CHARADES_COLUMNS = {"id": ("id",), "length": ("length",)}
+_ROW_START = re.compile(r'[\s\[]*\{[^{]*"vid"\s*:\s*[^{\s]')
 _STA_LINE = re.compile(r"(\S+)\s+(\S+)\s+([^\s#]+)\s*##(.*)")
 
 Placed = Iterator[tuple[str, Query]]
@@ -37,12 +38,9 @@ def read_annotations(path: str | Path, durations: Sequence[str | Path] = ()) -> 
     """
     path = Path(path)
     text = read_text(path)
-    first = next(numbered_lines(text))[1]
-    if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(
-        r'\{[^{]*"vid"\s*:\s*[^{\s]', first
-    ):
+    if path.suffix.lower() in (".jsonl", ".ndjson") or _ROW_START.match(text):
         placed = _read_json_lines(path, text)
-    elif path.suffix.lower() == ".json" or first.startswith("{"):
+    elif path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
         placed = _read_by_video(path, text)
     elif path.suffix.lower() not in (".csv", ".tsv") and re.search(r"\d\s*##", text[:10_000]):
         placed = _read_charades_sta(path, text, durations)
@@ -120,9 +118,7 @@ def _read_by_video(path: Path, text: str) -> Placed:
 
 def _read_json_lines(path: Path, text: str) -> Placed:
     """QVHighlights and the Moment-DETR family."""
-    for number, line in numbered_lines(text):
-        where = f"{path}, line {number}"
-        row = parse_json(line, where)
+    for where, row in json_rows(path, text):
         names = ("qid", "vid", "query", "relevant_windows", "duration")
         values = [field(row, where, name) for name in names]
         check_format_version(row, FORMAT_VERSION, where)

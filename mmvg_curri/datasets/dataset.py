@@ -49,8 +49,9 @@ class GroundingDataset(Dataset):
         self.splits = Splits(annotations, val_share, source)
         self.split = split or self.splits.names[-1]
         self.features = [features] if isinstance(features, str) else list(features)
-        one_key = feature_key is None or isinstance(feature_key, str)
-        self._keys: list[Any] = [feature_key] * len(self.features) if one_key else [*feature_key]
+        if feature_key is None or isinstance(feature_key, str):
+            feature_key = [feature_key] * len(self.features)
+        self._keys = feature_key
         if len(self._keys) != len(self.features):
             raise UserError(f"{len(self.features)} feature stores but {len(self._keys)} keys")
         if num_clips < 1:

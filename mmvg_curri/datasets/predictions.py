@@ -8,7 +8,7 @@ from typing import Any
 from mmvg_curri.datasets.annotations import check_format_version
 from mmvg_curri.datasets.query import Query, field, finite_number, identifier
 from mmvg_curri.errors import UserError
-from mmvg_curri.files import numbered_lines, parse_json, read_text, write_text
+from mmvg_curri.files import json_rows, read_text, write_text
 
 FORMAT_VERSION = 1
 
@@ -37,9 +37,7 @@ def read_predictions(path: str | Path, queries: Sequence[Query]) -> list[Ranked]
     """The answers to `queries`, in their order. Each needs exactly one row."""
     wanted = {str(query.qid): query for query in queries}
     found: dict[str, Ranked] = {}
-    for number, line in numbered_lines(read_text(Path(path))):
-        where = f"{path}, line {number}"
-        row = parse_json(line, where)
+    for where, row in json_rows(path, read_text(Path(path))):
         qid = str(identifier(field(row, where, "qid"), where, "qid"))
         check_format_version(row, FORMAT_VERSION, where)
         if qid in found:
@@ -62,10 +60,8 @@ def read_predictions(path: str | Path, queries: Sequence[Query]) -> list[Ranked]
 
 def split_of(path: str | Path, splits: Mapping[str, Sequence[Query]]) -> str:
     """The name of the split that a prediction file's first row belongs to."""
-    number, line = next(numbered_lines(read_text(Path(path))))
-    where = f"{path}, line {number}"
-    row = parse_json(line, where)
-    qid = str(field(row, where, "qid"))
+    where, row = next(json_rows(path, read_text(Path(path))), (str(path), None))
+    qid = str(identifier(field(row, where, "qid"), where, "qid"))
     for name, queries in splits.items():
         if any(
             str(q.qid) == qid and str(row.get("vid", q.video_id)) == q.video_id for q in queries

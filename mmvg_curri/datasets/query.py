@@ -63,7 +63,8 @@ def field(record: Any, where: str, *names: str) -> Any:
 def finite_number(value: Any, where: str, name: str) -> float:
     """`value` as a float. Text, booleans, NaN and infinities are errors."""
     if type(value) not in (int, float) or abs(value) > 1e300 or math.isnan(value):
-        raise UserError(f"{where}: {name} is not a finite number: {value!r:.60}")
+        kind = "the text " if isinstance(value, str) else ""
+        raise UserError(f"{where}: {name} is not a finite number: {kind}{value!r:.60}")
     return float(value)
 
 
@@ -76,14 +77,16 @@ def positive_number(value: Any, where: str, name: str) -> float:
 
 
 def identifier(value: Any, where: str, name: str) -> str | int:
-    """An id, which is text or a whole number."""
+    """An id, which is text or a whole number, which a data frame may have saved as 7.0."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if type(value) not in (str, int) or not str(value).strip():
         raise UserError(f"{where}: {name} must be text or a whole number, got {value!r:.60}")
     return value.strip() if isinstance(value, str) else value
 
 
 def checked_sentence(sentence: Any, where: str) -> str:
-    """A sentence with at least one word and within the limits, stripped."""
+    """A sentence with at least one word and within the limits, with single spaces."""
     if not isinstance(sentence, str):
         raise UserError(f"{where}: the sentence is not text: {sentence!r:.60}")
     if len(sentence) > limits.MAX_SENTENCE_CHARACTERS:
@@ -94,7 +97,7 @@ def checked_sentence(sentence: Any, where: str) -> str:
         raise UserError(f"{where}: the sentence has no words: {sentence!r:.60}")
     if words > limits.MAX_WORDS:
         raise UserError(f"{where}: the sentence has {words} words; the limit is {limits.MAX_WORDS}")
-    return sentence.strip()
+    return " ".join(sentence.split())
 
 
 def checked_query(

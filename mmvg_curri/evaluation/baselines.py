@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from mmvg_curri.datasets.predictions import Ranked
-from mmvg_curri.datasets.query import Query, tokenize
+from mmvg_curri.datasets.query import Query, Window, tokenize
 from mmvg_curri.errors import UserError
 from mmvg_curri.moments.density import MomentDensity
 from mmvg_curri.moments.grid import candidate_mask, candidate_spans
@@ -20,6 +20,8 @@ _DRAWS, _NMS, _VERBS = 100, 0.45, 50
 _TOP_N = 5
 _FEWEST_MOMENTS = 10
 _AUXILIARY_STEMS = frozenset({"be", "b", "do", "hav", "ha", "th", "the", "someth", "anyth", "i"})
+
+Baseline = Callable[[Sequence[Query]], list[Ranked]]
 
 
 def _stem(word: str) -> str:
@@ -33,9 +35,9 @@ class BlindBaselines:
         self.train = [query for query in train if query.shares]
 
     @property
-    def by_name(self) -> dict[str, Callable[[Sequence[Query]], list[Ranked]]]:
+    def by_name(self) -> dict[str, Baseline]:
         """Those that can run: the priors need training labels."""
-        fixed = {
+        fixed: dict[str, Baseline] = {
             "whole video": lambda queries: [[(0.0, q.duration)] for q in queries],
             "middle half": lambda queries: [
                 [(q.duration / 4, q.duration * 3 / 4)] for q in queries
@@ -97,7 +99,7 @@ class BlindBaselines:
 
     @cached_property
     def _verb_densities(self) -> dict[str | None, MomentDensity]:
-        shares = defaultdict(list)
+        shares: dict[str | None, list[Window]] = defaultdict(list)
         for query in self.train:
             shares[self.verb(query.sentence)] += query.shares
         counts = Counter({verb: len(own) for verb, own in shares.items() if verb})

@@ -24,6 +24,8 @@ _FRAMES_AT_ONCE = 16
 class Extractor(nn.Module, ABC):
     """Encodes `clips_per_second` clips, each of `clip_frames` frames taken at `frame_rate`."""
 
+    _here: Tensor  # Follows the module to its device.
+
     def __init__(
         self, clips_per_second: float, clip_frames: int = 1, frame_rate: float | None = None
     ) -> None:

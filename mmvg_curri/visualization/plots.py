@@ -40,7 +40,8 @@ def densities(panels: Mapping[str, np.ndarray], colours: str) -> Figure:
     figure = Figure((2.4 * len(panels) + 0.3, 2.7), layout="constrained")
     row = figure.subplots(1, len(panels), squeeze=False, sharey=True)[0]
     for axes, (title, shares) in zip(row, panels.items(), strict=True):
-        counts = np.histogram2d(*shares.reshape(-1, 2).T, bins=_BINS, range=[(0, 1), (0, 1)])[0]
+        starts, ends = shares.reshape(-1, 2).T
+        counts = np.histogram2d(starts, ends, bins=_BINS, range=[(0, 1), (0, 1)])[0]
         smooth = gaussian_filter(counts, 1.5).T
         axes.imshow(np.sqrt(smooth), origin="lower", extent=(0, 1, 0, 1), cmap=colours, vmin=0)
         _moment_plane(axes)
@@ -116,7 +117,14 @@ def _draw_score_map(axes: Axes, candidates: np.ndarray, labelled: np.ndarray) ->
         start, end, 5000 / max(len(score), 120), score, marker="s", cmap="Blues", vmin=0
     )
     axes.scatter(
-        *labelled.T, 90, LABEL_COLOUR, marker="*", edgecolors="white", clip_on=False, zorder=3
+        labelled[:, 0],
+        labelled[:, 1],
+        90,
+        LABEL_COLOUR,
+        marker="*",
+        edgecolors="white",
+        clip_on=False,
+        zorder=3,
     )
     _moment_plane(axes)
     axes.set_ylabel("end")

@@ -12,7 +12,7 @@ def test_the_benchmark_compares_equal_models():
     options = ["--cfg-options", *narrow, "model.head.context_path=tiled"]
     figures = json.loads(run("benchmark", "--batch", 2, "--repeats", 1, "--json", *options).out)
     assert {"train_speedup", "test_speedup", "memory_ratio"} <= figures.keys()
-    assert figures["logit_error"] < 1e-4
+    assert 0 < figures["logit_error"] < 1e-4
 
 
 def test_batched_scoring_equals_both_loops():

@@ -58,6 +58,13 @@ def test_json_layouts(read):
     assert read("d.jsonl", json.dumps(row)) == [Query(9, "x_60.0_210.0", "a", ((0, 2), (4, 6)), 9)]
 
 
+def test_rows_as_a_data_frame_saves_them(read):
+    row = dict(qid=7.0, query="a\u00a0 b", vid="v", duration=9, relevant_windows=[[0, 2]])
+    for name in ("a.json", "a.jsonl"):
+        (only,) = read(name, json.dumps([row], indent=1))
+        assert (str(only.qid), only.sentence) == ("7", "a b")
+
+
 def test_charades_sta_finds_its_lengths(read, tmp_path):
     with pytest.raises(UserError, match="Charades_v1_train.csv"):
         read("sta.txt", "A 1 2##walks.\n")
@@ -138,7 +145,9 @@ def test_tables_and_json_lines_round_trip(tmp_path_factory, rows, separator, mar
     folder = tmp_path_factory.mktemp("table")
     (folder / "a.csv").write_bytes(out.getvalue().encode())
     queries = read_annotations(folder / "a.csv")
-    assert [(q.video_id, q.windows[0][1], q.sentence) for q in queries] == rows
+    assert [(q.video_id, q.windows[0][1], q.sentence) for q in queries] == [
+        (video, end, " ".join(text.split())) for video, end, text in rows
+    ]
     write_annotations(folder / "a.jsonl", queries)
     assert read_annotations(folder / "a.jsonl") == queries
 

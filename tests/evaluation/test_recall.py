@@ -33,7 +33,8 @@ def test_clipping_empty_labels_and_several_windows():
     assert set(score((2, 6)).values()) == {0}
 
 
-window = st.tuples(st.floats(-2, 12), st.floats(-2, 12))
+second = st.floats(-2, 12, allow_subnormal=False)
+window = st.tuples(second, second)
 
 
 @given(st.lists(st.tuples(st.lists(window, min_size=1, max_size=3), st.lists(window)), min_size=1))

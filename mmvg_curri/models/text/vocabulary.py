@@ -71,10 +71,12 @@ class Vocabulary(nn.Module):
         words = spelling.cpu().numpy().tobytes().decode().split()
         self._rows = {word: row for row, word in enumerate(words, 1)}
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
-        if prefix + "vectors" in state and prefix + "spelling" in state:
-            self._set(state[prefix + "vectors"], state[prefix + "spelling"])
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        if prefix + "vectors" in state_dict and prefix + "spelling" in state_dict:
+            self._set(state_dict[prefix + "vectors"], state_dict[prefix + "spelling"])
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 @MODELS.register_module()
