@@ -60,7 +60,10 @@ def read_predictions(path: str | Path, queries: Sequence[Query]) -> list[Ranked]
 
 def split_of(path: str | Path, splits: Mapping[str, Sequence[Query]]) -> str:
     """The name of the split that a prediction file's first row belongs to."""
-    where, row = next(json_rows(path, read_text(Path(path))), (str(path), None))
+    first = next(json_rows(path, read_text(Path(path))), None)
+    if first is None:
+        raise UserError(f"{path}: holds no predictions")
+    where, row = first
     qid = str(identifier(field(row, where, "qid"), where, "qid"))
     for name, queries in splits.items():
         if any(
