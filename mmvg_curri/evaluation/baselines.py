@@ -3,10 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 
 from mmvg_curri.datasets.predictions import Ranked
 from mmvg_curri.datasets.query import Query, Window, tokenize
@@ -18,6 +20,8 @@ from mmvg_curri.moments.nms import temporal_nms
 # Otani et al.'s settings.
 _DRAWS, _NMS, _VERBS = 100, 0.45, 50
 _TOP_N = 5
+# In shares of the video. This width gives the figures of Yuan et al. on both CD datasets.
+_PEAK_KERNEL, _PEAK_BINS = 0.02, 200
 _FEWEST_MOMENTS = 10
 _AUXILIARY_STEMS = frozenset({"be", "b", "do", "hav", "ha", "th", "the", "someth", "anyth", "i"})
 
@@ -45,7 +49,7 @@ class BlindBaselines:
             "random candidate": self.random_candidate,
         }
         priors = {
-            "density sample": self.density_sample,
+            "density peak": self.density_peak,
             "density prior": self.density_prior,
             "prior by verb": self.prior_by_verb,
         }
@@ -57,14 +61,18 @@ class BlindBaselines:
         scores = np.random.default_rng(0).random((len(queries), len(spans)))
         return _rank(queries, np.tile(spans, (len(queries), 1, 1)), scores)
 
-    def density_sample(self, queries: Sequence[Query]) -> list[Ranked]:
-        """Draws from the training moments' density, unranked (Yuan et al. 2021)."""
-        draws = self._density.sample(len(queries) * _TOP_N, np.random.default_rng(0))
-        draws = draws.reshape(len(queries), _TOP_N, 2)
-        return [(row * query.duration).tolist() for row, query in zip(draws, queries, strict=True)]
+    def density_peak(self, queries: Sequence[Query]) -> list[Ranked]:
+        """Always the peaks of the training moments, under a narrow kernel."""
+        starts, ends = np.array([share for query in self.train for share in query.shares]).T
+        counts, edges, _ = np.histogram2d(starts, ends, _PEAK_BINS, [(0, 1), (0, 1)])
+        density = gaussian_filter(counts, _PEAK_KERNEL * _PEAK_BINS, mode="constant")
+        centres = (edges[1:] + edges[:-1]) / 2
+        shares = np.stack(np.meshgrid(centres, centres, indexing="ij"), axis=-1).reshape(1, -1, 2)
+        (peaks,) = _rank([replace(self.train[0], duration=1.0)], shares, density.reshape(1, -1))
+        return [(np.array(peaks) * query.duration).tolist() for query in queries]
 
     def density_prior(self, queries: Sequence[Query]) -> list[Ranked]:
-        """Draws from that density, ranked by it (Otani et al. 2020)."""
+        """Draws from the training moments' density, ranked by it (Otani et al. 2020)."""
         return _rank_draws(queries, self._density)
 
     def prior_by_verb(self, queries: Sequence[Query]) -> list[Ranked]:

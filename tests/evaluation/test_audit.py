@@ -71,6 +71,10 @@ def test_blind_baselines_land_near_the_published_figures(shared):
     assert recall(*sta, "density prior", "R1@0.5") == pytest.approx(23.58, abs=2.5)
     assert recall(*sta, "prior by verb", "R1@0.5") == pytest.approx(28.06, abs=2.5)
     ood, iid = "charades_cd/charades_test_ood.json", "activitynet_cd/anet_test_iid.json"
+    anet = "activitynet_cd/anet_train.json"
+    assert recall(anet, iid, "density peak", "R1@0.7") == pytest.approx(13.6, abs=0.5)
+    charades = "charades_cd/charades_train.json"
+    assert recall(charades, ood, "density peak", "R1@0.7") == pytest.approx(2.3, abs=0.5)
     assert recall(ood, ood, "whole video", "dR1@0.3") == pytest.approx(27.12, abs=0.01)
     assert recall(iid, iid, "whole video", "R1@0.7") == pytest.approx(13.77, abs=0.01)
 
