@@ -4,7 +4,7 @@ The root registries are the parents of MMAction2's, so the parts build through t
 """
 
 from mmvg_curri import compat
-from mmvg_curri.datasets import batch, dataset, toy  # noqa: F401
+from mmvg_curri.datasets import batch, dataset, sampler, toy  # noqa: F401
 from mmvg_curri.engine import checkpoint_hook, curriculum, hooks, wrappers  # noqa: F401
 from mmvg_curri.evaluation import metric  # noqa: F401
 from mmvg_curri.models import backbones, false_negatives, grounder, moves, negatives  # noqa: F401

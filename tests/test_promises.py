@@ -18,6 +18,7 @@ from mmvg_curri import GroundingInferencer
 from mmvg_curri.cli import COMMANDS
 
 FIXTURES = ROOT / "tests/fixtures"
+REGISTRIES = "MODELS DATASETS DATA_SAMPLERS HOOKS METRICS MODEL_WRAPPERS OPTIM_WRAPPERS FUNCTIONS"
 
 
 def surface():
@@ -25,7 +26,7 @@ def surface():
     parts = {"GroundingInferencer": GroundingInferencer}
     parts |= {name: getattr(GroundingInferencer, name) for name in ("encode_video", "ask")}
     parts["find_config"] = importlib.import_module("mmvg_curri").find_config
-    for name in "MODELS DATASETS HOOKS METRICS MODEL_WRAPPERS OPTIM_WRAPPERS FUNCTIONS".split():
+    for name in REGISTRIES.split():
         known = getattr(registry, name).module_dict.items()
         parts |= {key: part for key, part in known if part.__module__.startswith("mmvg_curri")}
     found = {name: " ".join(inspect.signature(part).parameters) for name, part in parts.items()}

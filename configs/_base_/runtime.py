@@ -32,6 +32,7 @@ val_dataloader = dict(
     batch_size=32,
     num_workers=2,
     sampler=dict(type="DefaultSampler", shuffle=False),
+    batch_sampler=dict(type="WholeBatchSampler"),
     collate_fn=dict(type="collate_queries"),
     dataset=dict(type="GroundingDataset", split="val"),
 )

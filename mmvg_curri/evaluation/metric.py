@@ -1,8 +1,11 @@
 """The metrics as MMEngine's evaluator takes them."""
 
 from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
+from mmengine.dist import all_gather_object, is_main_process
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
@@ -29,19 +32,36 @@ class DiscountedRecall(BaseMetric):
         dump: str | None = None,
         prefix: str | None = None,
     ) -> None:
-        # "gpu" gathers through the process group, whatever its backend, and needs no shared disk.
-        super().__init__(collect_device="gpu", prefix=prefix)
+        super().__init__(prefix=prefix)
+        self._batches: list[int] = []  # The batch that each result came in.
         self.ranks, self.thresholds = ranks, thresholds
         self.clip, self.inclusive, self.dump = clip, inclusive, dump
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        """Keep one result a query, so that the padding of a distributed split is trimmed."""
+        """Keep one result a query."""
+        self._batches += [self._batches[-1] + 1 if self._batches else 0] * len(data_samples)
         self.results.extend((sample["query"], sample["moments"]) for sample in data_samples)
+
+    def evaluate(self, size: int) -> dict[str, float]:
+        """Gather the ranks' results batch by batch, drop their padding, and score them.
+
+        MMEngine's own version expects the ranks to take turns query by query.
+        """
+        ranks = all_gather_object(list(zip(self._batches, self.results, strict=True)))
+        self.results, self._batches = [], []
+        results = [result for _, result in sorted(chain(*ranks), key=itemgetter(0))]
+        if len(ranks) > 1:
+            firsts: dict[object, Any] = {}
+            for result in results:
+                firsts.setdefault(result[0].qid, result)
+            results = list(firsts.values())
+        prefix = f"{self.prefix}/" if self.prefix else ""
+        return {prefix + name: value for name, value in self.compute_metrics(results).items()}
 
     def compute_metrics(self, results: list) -> dict[str, float]:
         """Score (query, ranked moments in seconds) pairs."""
         queries, ranked = zip(*results, strict=True)
-        if self.dump:
+        if self.dump and is_main_process():
             write_predictions(self.dump, queries, ranked)
         return mean_scores(
             query_scores(queries, ranked, self.ranks, self.thresholds, self.clip, self.inclusive)

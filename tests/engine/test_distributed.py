@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
-import numpy as np
 from support import ROOT, free_port, own_config, run, write_annotations, write_store
+
+from mmvg_curri.datasets.sampler import WholeBatchSampler
 
 # Rank 0 sees only video "a", and rank 1 two videos, so only rank 1 has cross-video negatives.
 SPY = """
@@ -44,6 +46,11 @@ def table(output):
     return output[output.rindex("metric ") :]
 
 
+def test_ranks_take_whole_batches_in_turn():
+    ranks = [SimpleNamespace(dataset=range(5), rank=rank, world_size=2) for rank in (0, 1)]
+    assert [list(WholeBatchSampler(rank, 2)) for rank in ranks] == [[[0, 1], [4]], [[2, 3], [0, 1]]]
+
+
 def test_two_ranks_train_as_one_model_and_test_as_one_process(data):
     config = own_config(
         data,
@@ -64,7 +71,7 @@ def test_two_ranks_train_as_one_model_and_test_as_one_process(data):
     write_store(data / "features", [*"abcd", *videos], 32)
     options = ["--cfg-options", "train_cfg.max_epochs=6", "train_dataloader.sampler.shuffle=False"]
     options += [f"{split}_dataloader.dataset.annotations.val=val.csv" for split in ("train", "val")]
-    options += ["test_dataloader.batch_size=8", "--work-dir", data / "run"]
+    options += ["test_dataloader.batch_size=6", "--work-dir", data / "run"]
 
     trained = launch("dist_train.sh", config, 2, *options)
     spied = [line for line in trained.splitlines() if line.startswith("SPY")]
@@ -77,5 +84,4 @@ def test_two_ranks_train_as_one_model_and_test_as_one_process(data):
     alone = run("test", config, checkpoint, *options, *plain, "--dump", data / "one.jsonl")
     assert table(tested) == table(alone.out) == table(trained)
     two, one = ((data / name).read_text().splitlines() for name in ("two.jsonl", "one.jsonl"))
-    assert len(one) == 41
-    np.testing.assert_equal(two, one)
+    assert len(one) == 41 and two == one
