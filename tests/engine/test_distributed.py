@@ -22,7 +22,8 @@ def counted(*arguments):
     with open(os.environ["MMVG_DATA"] + "/parsed", "a") as file:
         file.write("x")
     return entries(*arguments)
-glove_file._entries = counted
+if "RANK" in os.environ:
+    glove_file._entries = counted
 
 @HOOKS.register_module()
 class Spy(Hook):

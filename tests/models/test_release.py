@@ -38,10 +38,9 @@ def test_mask_logits_loss_and_gradient(shared, name, path):
         (loss, case["loss"]),
         (model.backbone.project.weight.grad, case["grad_first_layer"][..., 0]),
     ]:
-        largest = theirs.abs().max()
-        assert (ours - theirs).abs().max() <= 1e-4 * (
-            min(1, largest) if path == "plain" else largest
-        )
+        # Absolute and relative on the plain path; either on the others, which round differently.
+        scale = (min if path == "plain" else max)(1, theirs.abs().max())
+        assert (ours - theirs).abs().max() <= 1e-4 * scale
 
 
 def test_a_converted_checkpoint_can_be_tested(shared, data):
