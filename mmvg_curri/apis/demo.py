@@ -12,7 +12,7 @@ MAX_UPLOAD = "8gb"
 _CSS = """
 .moment { display: flex; align-items: center; gap: 1em; width: 100%; padding: .3em; }
 .moment:hover, .moment:focus { background: rgba(0, 114, 178, .12); }
-.moment .label { flex: 0 0 15em; text-align: left; font-variant-numeric: tabular-nums; }
+.moment .label { flex: 0 0 20em; text-align: left; font-variant-numeric: tabular-nums; }
 .moment .track { flex: 1; height: 1.4em; background: rgba(128, 128, 128, .18); }
 .moment .bar { display: block; height: 100%; min-width: 3px; background: #0072b2; }
 """

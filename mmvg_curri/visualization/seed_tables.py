@@ -62,7 +62,7 @@ def _grids(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]]]]:
             gains.setdefault(cell.row, [cell.row]).append(f"{gain:+.1f}{interval}")
     reference = next(row for row in means if row not in gains)
     grids = [
-        (f"Mean ± standard deviation over {cells[0].seeds} seeds", [header, *means.values()]),
+        (f"Mean ± standard deviation over {cells[0].seeds} seed(s)", [header, *means.values()]),
         (f"Difference from {reference}, paired by seed [95% interval]", [header, *gains.values()]),
     ]
     return grids if gains else grids[:1]

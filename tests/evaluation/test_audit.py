@@ -141,5 +141,5 @@ def test_a_sweep_picks_up_where_it_stopped(data, monkeypatch):
     assert run(*command, "--seeds", 0).status == 0
     result = run(*command, "--seeds", 0, 1, "--splits", "test", "val+rolled")
     assert len(trained) == len(set(trained)) == 4
-    assert result.out == (data / "sweep/table.md").read_text() and "over 2 seeds" in result.out
+    assert result.out == (data / "sweep/table.md").read_text() and "over 2 seed" in result.out
     assert "other settings" in refusal(*command, "--cfg-options", "train_cfg.max_epochs=2")
