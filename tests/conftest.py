@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 from hypothesis import settings
 from support import SHARED, run
 
@@ -17,6 +18,9 @@ def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MMVG_CACHE", str(folder / "cache"))
         patch.setenv("MMVG_DATA", str(folder / "data"))
+        # Last digits depend on the number of threads, and some tests compare processes exactly.
+        patch.setenv("OMP_NUM_THREADS", "1")
+        torch.set_num_threads(1)
         patch.delenv("MMVG_DEBUG", raising=False)
         patch.chdir(folder)
         yield

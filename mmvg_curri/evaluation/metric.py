@@ -48,7 +48,8 @@ class DiscountedRecall(BaseMetric):
         MMEngine's own version expects the ranks to take turns query by query.
         """
         ranks = all_gather_object(list(zip(self._batches, self.results, strict=True)))
-        self.results, self._batches = [], []
+        self.results.clear()
+        self._batches.clear()
         results = [result for _, result in sorted(chain(*ranks), key=itemgetter(0))]
         if len(ranks) > 1:
             firsts: dict[object, Any] = {}
