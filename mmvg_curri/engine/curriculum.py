@@ -43,10 +43,6 @@ class CurriculumLossHook(Hook):
             for name, stage in (stages or {}).items()
         }
 
-    def weights_at(self, epoch: int) -> dict[str, float]:
-        """Every weight in `epoch`, counted from 1."""
-        return {name: stage.weight_at(epoch) for name, stage in self.stages.items()}
-
     def before_train(self, runner: Runner) -> None:
         """Refuse a stage without a part and a part without a stage: either is likely a typo."""
         parts = grounder_of(runner).weights
