@@ -13,8 +13,8 @@ import torch
 
 from mmvg_curri.cli import main
 from mmvg_curri.datasets.batch import collate_queries
-from mmvg_curri.datasets.query import Query
 from mmvg_curri.models.grounder import Grounder
+from mmvg_curri.structures import Query
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

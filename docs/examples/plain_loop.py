@@ -1,32 +1,84 @@
-"""The negatives in a plain PyTorch loop, on a simulated task."""
+"""A span model on padded batches of the simulated toy data, without and with debiasing.
+
+The lines marked "+" are all that debiasing adds.
+"""
 
 import torch
 import torch.nn.functional as F
+from torch import nn
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader
 
-from mmvg_curri.models.negatives import CrossVideoClipNA, CrossVideoNA, SelfShuffleNA
+from mmvg_curri.datasets import toy_source
+from mmvg_curri.debias import Debiaser, plus_recipe  # +
+from mmvg_curri.moments import temporal_iou
 
-torch.manual_seed(0)
-negatives = [(1, CrossVideoClipNA()), (50, CrossVideoNA()), (100, SelfShuffleNA())]
-model = torch.nn.Bilinear(16, 16, 1)  # Any model that scores (clip, query) pairs.
-optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
-
-
-def score(clips, queries):
-    return model(clips, queries[:, None].expand_as(clips).contiguous())[..., 0]
+toy = toy_source()
+WORDS = sorted({word for query in toy.read("train") for word in query.sentence.split()})
 
 
-for step in range(151):
-    clips, video_ids = torch.randn(16, 8, 16), torch.arange(16)  # (B, T, D) and (B,)
-    moment = torch.randint(8, (16,))
-    queries = clips[torch.arange(16), moment]
-    loss = F.binary_cross_entropy_with_logits(score(clips, queries), F.one_hot(moment, 8).float())
-    for start, negative in negatives:
-        if step >= start:
-            fake, rows, _ = negative(clips, video_ids)  # Negative i belongs to query rows[i].
-            if len(rows):
-                loss = loss + score(fake, queries[rows]).sigmoid().mean()
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
-    if step % 50 == 0:
-        print(f"step {step}: loss {loss.item():.3f}")
+def collate(queries):
+    videos = [torch.from_numpy(toy.streams(query.video_id)[0]) for query in queries]
+    clips, lengths = pad_sequence(videos, batch_first=True), torch.tensor([len(v) for v in videos])
+    words = torch.tensor([[WORDS.index(word) for word in q.sentence.split()] for q in queries])
+    windows = torch.tensor([query.shares[0] for query in queries])  # (B, 2), from 0 to 1.
+    return queries, clips, lengths, words, windows
+
+
+class SpanModel(nn.Module):
+    """Gives each clip a logit for being the start, and one for being the end."""
+
+    def __init__(self, width=32):
+        super().__init__()
+        self.clips, self.words = nn.Linear(32, width), nn.EmbeddingBag(len(WORDS), width)
+        self.reader = nn.GRU(width + 1, width, batch_first=True, bidirectional=True)
+        self.ends = nn.Linear(2 * width, 2)
+
+    def forward(self, clips, lengths, words):
+        places = torch.arange(clips.shape[1]) / lengths[:, None]
+        fused = torch.cat([self.clips(clips) * self.words(words)[:, None], places[..., None]], 2)
+        padding = places[..., None] >= 1
+        logits = self.ends(self.reader(fused.masked_fill(padding, 0))[0])
+        return logits.masked_fill(padding, -torch.inf).unbind(dim=2)
+
+
+def train(debias, epochs=8):
+    model, data = SpanModel(), toy.read("train")
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    debiaser = Debiaser(plus_recipe(), scores="softmax")  # +
+    debiaser.fit([query.video_id for query in data], [query.sentence for query in data])  # +
+    for epoch in range(1, epochs + 1):
+        for queries, clips, lengths, words, windows in DataLoader(
+            data, 32, True, collate_fn=collate
+        ):
+            if debias:  # +
+                ids, texts = [q.video_id for q in queries], [q.sentence for q in queries]  # +
+                batch = debiaser(
+                    clips, windows, ids, epoch=epoch, lengths=lengths, sentences=texts
+                )  # +
+                clips, windows = batch.clips, batch.windows  # +
+            start, end = model(clips, lengths, words)
+            first, after = (windows * lengths[:, None]).round().long().unbind(dim=1)
+            loss = F.cross_entropy(start, first) + F.cross_entropy(end, after - 1)
+            if debias:  # +
+                loss += debiaser.negative_loss(batch, model, words)  # +
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+    return model
+
+
+@torch.no_grad()
+def recall(model, split):
+    _, clips, lengths, words, windows = collate(toy.read(split))
+    start, end = (logits.softmax(dim=1) for logits in model(clips, lengths, words))
+    best = (start[:, :, None] * end[:, None]).triu().flatten(1).argmax(dim=1)
+    spans = torch.stack([best // clips.shape[1], best % clips.shape[1] + 1], dim=1)
+    return 100 * (temporal_iou(spans / lengths[:, None], windows) > 0.5).float().mean().item()
+
+
+if __name__ == "__main__":
+    for debias in (False, True):
+        torch.manual_seed(0)
+        model = train(debias)
+        print(f"{debias=}: R1@0.5 iid {recall(model, 'iid'):.1f}, ood {recall(model, 'ood'):.1f}")

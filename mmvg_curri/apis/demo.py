@@ -4,8 +4,8 @@ import html
 from functools import lru_cache
 
 from mmvg_curri.apis.inferencer import Answer, GroundingInferencer
-from mmvg_curri.errors import UserError
-from mmvg_curri.hub import import_extra
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.hub import import_extra
 
 MAX_UPLOAD = "8gb"
 

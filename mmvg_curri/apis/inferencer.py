@@ -3,29 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mmvg_curri.apis.scorers import SimilarityScorer, TrainedScorer
 from mmvg_curri.datasets import manifest
 from mmvg_curri.datasets.clips import join_streams
-from mmvg_curri.datasets.query import checked_sentence, positive_number
+from mmvg_curri.datasets.records import checked_sentence, positive_number
 from mmvg_curri.datasets.stores import ARRAY_SUFFIXES, checked_array, read_array
-from mmvg_curri.errors import UserError
-from mmvg_curri.hub import DEFAULT_IMAGE_TEXT_MODEL
+from mmvg_curri.structures import Moment
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.hub import DEFAULT_IMAGE_TEXT_MODEL
 from mmvg_curri.video.extraction import stored_duration
 from mmvg_curri.video.extractors import Extractor, build_extractor
 
 Source = str | Path | np.ndarray
-
-
-class Moment(NamedTuple):
-    """A part of the video, in seconds."""
-
-    start: float
-    end: float
-    score: float
 
 
 @dataclass(frozen=True)
@@ -113,9 +106,9 @@ class GroundingInferencer:
             )
         if duration is None:
             rate = self._scorer.clips_per_second
-            if not (durations[0] or rate):
-                raise UserError(f"{self._name} records no clip rate; give the video's duration")
-            duration = durations[0] or len(clips) / rate
+            duration = durations[0] or (len(clips) / rate if rate else None)
+        if duration is None:
+            raise UserError(f"{self._name} records no clip rate; give the video's duration")
         duration = positive_number(float(duration), "the video", "the duration")
         return EncodedVideo(duration, self._scorer.encode(clips, duration), self)
 
@@ -152,6 +145,7 @@ class GroundingInferencer:
         self._extractors = self._extractors or [
             build_extractor(settings, self._name, self._device)
             for settings in self._scorer.extractors
+            if settings
         ]
         return self._extractors[index]
 

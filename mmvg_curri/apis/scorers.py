@@ -3,22 +3,23 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mmvg_curri.apis.predicting import load_grounder
 from mmvg_curri.datasets.batch import in_batches
 from mmvg_curri.datasets.clips import l2_normalize, resample
-from mmvg_curri.datasets.query import Query
-from mmvg_curri.engine.predicting import load_grounder
-from mmvg_curri.errors import UserError
 from mmvg_curri.models.text.pretrained import PrecomputedWords
 from mmvg_curri.moments.nms import temporal_nms
+from mmvg_curri.structures import DataRecord, Query
+from mmvg_curri.utils.errors import UserError
 from mmvg_curri.video.extractors import HuggingFaceExtractor, build_extractor
 
 _WINDOWS_AT_ONCE = 8
+# Overlapping windows find a moment twice, even with a head that needs no NMS of its own.
+_OVERLAP_NMS = 0.5
 
 # Windows of a video: each one's (start, end) in seconds, and their encodings.
 Block = tuple[np.ndarray, Tensor]
@@ -31,9 +32,9 @@ class TrainedScorer:
         self.model, meta = load_grounder(checkpoint, device=device)
         if isinstance(getattr(self.model.text_encoder, "words", None), PrecomputedWords):
             raise UserError(f"{checkpoint}: reads precomputed query features, not new sentences")
-        self.data: dict[str, Any] = meta["data"]
-        self.extractors = self.data["extractors"]
-        self.clips_per_second = self.data["clips_per_second"]
+        self.data = DataRecord.from_meta(meta)
+        self.extractors = self.data.extractors
+        self.clips_per_second = self.data.clips_per_second
         self.width = self.model.in_channels
         self.threshold: float | None = meta.get("absent_threshold")
 
@@ -41,15 +42,13 @@ class TrainedScorer:
     def encode(self, clips: np.ndarray, duration: float) -> list[Block]:
         """Do all the work on (T, D) clips that needs no sentence."""
         size = len(clips)
-        if duration > self.data["longest_seconds"]:
-            size = max(1, round(self.data["window_seconds"] * len(clips) / duration))
+        if duration > self.data.longest_seconds:
+            size = max(1, round(self.data.window_seconds * len(clips) / duration))
         count = math.ceil((len(clips) - size) / max(1, size // 2)) + 1
         starts = np.linspace(0, len(clips) - size, count).round().astype(int)
         device, blocks = next(self.model.parameters()).device, []
         for batch in in_batches(starts, _WINDOWS_AT_ONCE):
-            windows = np.stack(
-                [resample(clips[s : s + size], self.data["num_clips"]) for s in batch]
-            )
+            windows = np.stack([resample(clips[s : s + size], self.data.num_clips) for s in batch])
             seconds = (np.array(batch)[:, None] + [0, size]) / len(clips) * duration
             blocks.append((seconds, self.model.encode_video(torch.from_numpy(windows).to(device))))
         return blocks
@@ -60,16 +59,17 @@ class TrainedScorer:
         text = self.model.text_encoder([Query("", "", sentence, (), 1.0)])
         moments = []
         for seconds, video in blocks:
-            output = self.model.head(
-                video, text.take(video.new_zeros(len(video), dtype=torch.long))
-            )
+            output = self.model.score(video, text, sentences=torch.zeros(len(video)).long())
             ranked = self.model.rank(output, np.diff(seconds)[:, 0].tolist(), top_n)
             for (offset, last), own in zip(seconds.tolist(), ranked, strict=True):
                 moments += [[offset + s, min(offset + e, last), score] for s, e, score in own]
         if not moments:
             return []
         table = torch.tensor([moments], dtype=torch.float64)
-        picks = temporal_nms(table[..., :2], table[..., 2], self.model.head.nms_threshold, top_n)
+        threshold = self.model.head.nms_threshold
+        if threshold is None and sum(len(seconds) for seconds, _ in blocks) > 1:
+            threshold = _OVERLAP_NMS
+        picks = temporal_nms(table[..., :2], table[..., 2], threshold, top_n)
         return [moments[pick] for pick in picks[0].tolist() if pick >= 0]
 
 

@@ -10,7 +10,8 @@ from mmvg_curri import GroundingInferencer
 from mmvg_curri.benchmark.sides import Process, clock, peak_megabytes
 from mmvg_curri.datasets.stores import write_array
 from mmvg_curri.engine.checkpoints import read_checkpoint
-from mmvg_curri.hub import import_extra
+from mmvg_curri.structures import DataRecord
+from mmvg_curri.utils.hub import import_extra
 
 _FPS, _HEIGHT, _WIDTH = 2, 144, 256
 
@@ -18,14 +19,14 @@ _FPS, _HEIGHT, _WIDTH = 2, 144, 256
 def long_videos(checkpoint: str, minutes: tuple[int, int] = (10, 100)) -> dict[str, Any]:
     """Ask a simulated video of each length: a file if the checkpoint reads those, else features."""
     meta = read_checkpoint(checkpoint)["meta"]
-    data, width = meta["data"], meta["settings"]["model"]["backbone"]["in_channels"]
+    data, width = DataRecord.from_meta(meta), meta["settings"]["model"]["backbone"]["in_channels"]
     results = []
     for length in minutes:
         with tempfile.TemporaryDirectory() as folder, Process() as process:
-            if all(data["extractors"]):
+            if all(data.extractors):
                 _write_video(path := Path(folder, "long.mp4"), 60 * length)
             else:
-                shape = round(60 * length * (data["clips_per_second"] or 1)), width
+                shape = round(60 * length * (data.clips_per_second or 1)), width
                 clips = np.random.default_rng(0).standard_normal(shape, np.float32)
                 write_array(path := Path(folder, "long.npy"), clips)
             results.append(process.run(_ask, checkpoint, path, 60 * length))

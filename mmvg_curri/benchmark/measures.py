@@ -17,13 +17,13 @@ from mmengine.device import get_device
 from mmengine.registry import MODELS
 from mmengine.runner import Runner
 
+from mmvg_curri.apis.configs import load_config
 from mmvg_curri.benchmark.published import score_in_a_loop
 from mmvg_curri.benchmark.sides import QUERIES_PER_VIDEO, Process, RemoteSide, clock, peak_megabytes
 from mmvg_curri.datasets.annotations import write_annotations
-from mmvg_curri.datasets.query import Query
-from mmvg_curri.engine.configs import load_config
 from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.evaluation.recall import mean_scores, query_scores
+from mmvg_curri.structures import Query
 
 Figures = dict[str, Any]
 

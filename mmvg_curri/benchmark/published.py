@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from mmvg_curri.datasets.batch import video_rows
-from mmvg_curri.datasets.query import Query
-from mmvg_curri.models.grounder import NEGATIVE_LOSSES, Grounder
+from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.models.heads.base import HeadOutput
 from mmvg_curri.models.training_batch import TrainingBatch
+from mmvg_curri.structures import Query
 
 
 class PublishedGrounder(Grounder):
@@ -35,13 +35,13 @@ class PublishedGrounder(Grounder):
         losses = {name: values.mean() for name, values in terms.items()}
         for name, (clips, rows, _) in batch.negatives.items():
             if len(rows):
-                logits = self._whole_pass(clips, [batch.queries[row] for row in rows])["logits"]
-                cost = NEGATIVE_LOSSES[self.negative_loss](logits).mean()
+                output = self._whole_pass(clips, [batch.queries[row] for row in rows])
+                cost = self.head.negative_loss(output, self.negative_loss).mean()
                 losses[f"loss_{name}"] = self.weights[name] * cost
         return losses
 
     def _whole_pass(self, clips: Tensor, queries: Sequence[Query]) -> HeadOutput:
-        return self.head(self.head.encode_video(self.backbone(clips)), self.text_encoder(queries))
+        return self.score(self.head.encode_video(self.units(clips)), self.text_encoder(queries))
 
 
 def score_in_a_loop(

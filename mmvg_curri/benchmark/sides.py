@@ -16,12 +16,13 @@ from mmengine.device import get_device
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
+from mmvg_curri.apis.runs import use_mixed_precision
 from mmvg_curri.benchmark.published import PublishedGrounder
 from mmvg_curri.datasets.batch import collate_queries
-from mmvg_curri.datasets.query import Query
 from mmvg_curri.engine.cpu import tune_cpu
-from mmvg_curri.engine.runs import use_mixed_precision
 from mmvg_curri.models.grounder import Grounder
+from mmvg_curri.models.standardize import Standardize
+from mmvg_curri.structures import Query
 
 # About what the training split of Charades-CD has.
 QUERIES_PER_VIDEO = 2.4
@@ -57,6 +58,8 @@ class Side:
         words = self.model.text_encoder.words
         random = np.random.default_rng(0)
         words.fill({word: random.normal(size=words.width) for word in _WORDS})
+        if isinstance(self.model.standardize, Standardize):
+            self.model.standardize.fitted = True  # The simulated features need no scaling.
         if kind == "amp":
             use_mixed_precision(cfg)
         self.optimizer = build_optim_wrapper(self.model, cfg.optim_wrapper)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mmvg_curri import __version__
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 COMMANDS = (
     "train",

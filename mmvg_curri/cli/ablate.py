@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from mmvg_curri.cli import options
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,10 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Finish the sweep, write its table in all three forms, and print one."""
-    from mmvg_curri.engine import ablation
-    from mmvg_curri.engine.configs import build_dataset, scoring_options
+    from mmvg_curri.apis import ablation
+    from mmvg_curri.apis.configs import data_source, scoring_options
     from mmvg_curri.evaluation.recall import metric_names
-    from mmvg_curri.files import write_text
+    from mmvg_curri.utils.files import write_text
     from mmvg_curri.visualization import seed_tables
 
     configs = [options.config_from(args, name) for name in args.configs]
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
     known = metric_names(**scoring_options(configs[0]))
     if unknown := set(args.metrics) - set(known):
         raise UserError(f"--metrics {min(unknown)!r} is none of {', '.join(known)}")
-    splits = args.splits or build_dataset(configs[0]).splits.test_names or ["val"]
+    splits = args.splits or data_source(configs[0]).scored_names
     with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
         results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
     cells = seed_tables.summarize(results, splits, args.metrics, reference)

@@ -1,18 +1,12 @@
-"""Write an HTML and a JSON report on the bias of a dataset, and of models side by side."""
+"""Say whether models watch the video, and report on their bias and the dataset's."""
 
 import argparse
-import json
+import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from mmvg_curri.cli import options
-from mmvg_curri.errors import UserError
-
-if TYPE_CHECKING:
-    from mmengine.config import Config
-
-    from mmvg_curri.datasets.query import Query
-    from mmvg_curri.evaluation.audit import System
+from mmvg_curri.utils.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="one system's files, one a split; repeat for another system",
     )
-    parser.add_argument("--names", nargs="+", help="for the checkpoints, then the predictions")
+    parser.add_argument(
+        "--names",
+        nargs="+",
+        help="for the checkpoints, then --function, --predictions and --probed",
+    )
     parser.add_argument(
         "--shifts",
         nargs="+",
@@ -41,49 +39,75 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="for the shifted-video probe",
     )
-    parser.add_argument("--out", type=Path, default=Path("report.html"))
+    parser.add_argument("--out", type=Path, help="the page (default: report.html)")
     options.add_overrides(parser)
+    parser.add_argument(
+        "--function",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="MODULE:NAME",
+        help="(clips, duration, sentence) -> [(start, end, score), ...], in seconds",
+    )
+    parser.add_argument(
+        "--write-probes",
+        type=Path,
+        metavar="FOLDER",
+        help="only write the probes as features and annotations, for a model to run elsewhere",
+    )
+    parser.add_argument(
+        "--probed",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("FOLDER", "FILE"),
+        help="that folder and a system's predictions for it; repeat for another system",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    """Gather every system's answers, then write both files."""
-    from mmvg_curri.datasets.splits import Splits
-    from mmvg_curri.engine.configs import build_dataset
-    from mmvg_curri.evaluation.audit import audit, blind_systems
-    from mmvg_curri.files import write_text
-    from mmvg_curri.visualization.report import render_report
+    """Write the report and print the verdicts, or only write the probes."""
+    from mmvg_curri.apis.auditing import audit, write_probes
 
     if bool(args.config) == bool(args.annotations):
         raise UserError("give either a config or --annotations")
-    if args.out.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--out {args.out}: name an .html file; the JSON goes beside it")
-    if args.config:
-        cfg = options.config_from(args)
-        files, title = build_dataset(cfg).splits, Path(cfg.filename).stem
-    else:
-        pairs = [item.split("=", 1) if "=" in item else ["test", item] for item in args.annotations]
-        if len(dict(pairs)) < len(pairs):
-            raise UserError("--annotations takes SPLIT=FILE, with another name for each split")
-        files = Splits({name: str(Path(file).absolute()) for name, file in pairs}, 0.1, "")
-        title = Path(pairs[-1][1]).stem
-    # As in the files: a val that is held out of train is part of train here.
-    splits = {name: files.read_file(name) for name in files.files}
-    tests = {name: splits[name] for name in files.test_names or list(splits)[-1:]}
-    sources = [*args.checkpoints, *(paths[0] for paths in args.predictions)]
-    names = args.names or _short_names(sources)
-    systems = [
-        _from_predictions(name, paths, tests)
-        for name, paths in zip(names[len(args.checkpoints) :], args.predictions, strict=False)
-    ] + blind_systems(splits.get("train", []), tests)
-    taken = [*names[: len(args.checkpoints)], *(system.name for system in systems)]
-    if len(names) != len(sources) or len(set(taken)) < len(taken):
-        raise UserError(f"the {len(sources)} systems each need a name of their own; use --names")
-    for index, path in enumerate(args.checkpoints):
-        systems.insert(index, _from_checkpoint(names[index], path, cfg, tests, args.shifts))
-    report = audit(splits, systems)
-    write_text(args.out, render_report(title, report, splits, systems))
-    write_text(args.out.with_suffix(".json"), json.dumps(report, indent=1))
-    print(f"wrote {args.out} and {args.out.with_suffix('.json')}")
+    data: Any = options.config_from(args) if args.config else _annotation_files(args.annotations)
+    systems = _systems(args)
+    if folder := args.write_probes:
+        if systems or args.out or not args.config:
+            raise UserError("--write-probes takes a config, and no systems and no --out")
+        count = write_probes(data, folder, shifts=args.shifts)
+        print(f"wrote {count} queries and their features to {folder}")
+        print(f"Answer them all, then audit with --probed {folder} PREDICTIONS")
+        return
+    out = args.out or Path("report.html")
+    report = audit(data, systems, out=out, shifts=args.shifts)
+    for name, verdict in report["verdicts"].items():
+        text = textwrap.fill(verdict["text"], 79, initial_indent="  ", subsequent_indent="  ")
+        print(f"\n{name}\n{text}")
+    print("\n" * bool(report["verdicts"]) + f"wrote {out} and {out.with_suffix('.json')}")
+
+
+def _annotation_files(items: list[str]) -> dict[str, str]:
+    files = dict(item.split("=", 1) if "=" in item else ["test", item] for item in items)
+    if len(files) < len(items):
+        raise UserError("--annotations takes SPLIT=FILE, with another name for each split")
+    return files
+
+
+def _systems(args: argparse.Namespace) -> dict[str, Any]:
+    from mmvg_curri.apis.functions import import_function
+    from mmvg_curri.apis.probe_files import ProbePredictions
+
+    files = [*(paths[0] for paths in args.predictions), *(file for _, file in args.probed)]
+    names = _short_names([*args.checkpoints, *files])
+    names[len(args.checkpoints) : len(args.checkpoints)] = args.function
+    count, names = len(names), args.names or names
+    if len(names) != count or len(set(names)) < count:
+        raise UserError(f"the {count} systems each need a name of their own; use --names")
+    systems = [*args.checkpoints, *map(import_function, args.function), *args.predictions]
+    systems += [ProbePredictions(*pair) for pair in args.probed]
+    return dict(zip(names, systems, strict=True))
 
 
 def _short_names(paths: list[str]) -> list[str]:
@@ -96,42 +120,3 @@ def _short_names(paths: list[str]) -> list[str]:
         if len(set(names)) == len(names):
             break
     return names
-
-
-def _from_predictions(name: str, paths: list[str], tests: "dict[str, list[Query]]") -> "System":
-    from mmvg_curri.datasets.predictions import read_predictions, split_of
-    from mmvg_curri.evaluation.audit import System, extreme_examples
-
-    system = System(name, "predictions", {})
-    for path in paths:
-        split = split_of(path, tests)
-        if split in system.answers:
-            raise UserError(
-                f"{path}: a second file for {split}; repeat --predictions for each system"
-            )
-        system.answers[split] = read_predictions(path, tests[split])
-    system.examples = extreme_examples(split, tests[split], system.answers[split])
-    return system
-
-
-def _from_checkpoint(
-    name: str, path: str, cfg: "Config", tests: "dict[str, list[Query]]", shifts: list[int] | None
-) -> "System":
-    from mmvg_curri.engine.configs import build_dataset
-    from mmvg_curri.engine.predicting import load_grounder
-    from mmvg_curri.engine.probing import calibrate_absence, probe_model
-    from mmvg_curri.evaluation.probes import default_shifts
-
-    model, meta = load_grounder(path)
-    datasets = {}
-    for split in dict.fromkeys(
-        ["val", *tests] if "val" in build_dataset(cfg).splits.names else tests
-    ):
-        dataset = datasets[split] = build_dataset(cfg, split)
-        dataset.num_clips = meta["data"]["num_clips"]
-        dataset.full_init()
-        model.check_width(dataset)
-        dataset.check_extractors(meta["data"])
-    threshold = calibrate_absence(model, datasets["val"]) if "val" in datasets else None
-    seconds = shifts or default_shifts([query for queries in tests.values() for query in queries])
-    return probe_model(name, model, {split: datasets[split] for split in tests}, threshold, seconds)

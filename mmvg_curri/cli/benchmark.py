@@ -6,7 +6,7 @@ import platform
 from typing import Any
 
 from mmvg_curri.cli import options
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 # The config and the batch sizes for training and testing, as large as the baseline bears.
 SHAPES = {

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 
 from mmvg_curri.cli import options
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,11 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print the report. Faults that would stop training make the exit status 1."""
-    from mmvg_curri.engine.configs import build_dataset, build_model
+    from mmvg_curri.apis.configs import build_model, data_source
     from mmvg_curri.evaluation.data_report import check_data
 
     cfg = options.config_from(args)
-    report = check_data(build_dataset(cfg), build_model(cfg))
+    report = check_data(data_source(cfg), build_model(cfg))
     print(json.dumps(asdict(report)) if args.json else report.text())
     if report.errors:
         raise UserError(f"training would stop at {len(report.errors)} of the findings")

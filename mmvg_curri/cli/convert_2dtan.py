@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from mmvg_curri.cli import options
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Rename the weights, and add the word vectors of the config's annotations."""
+    from mmvg_curri.apis.configs import build_dataset, build_model
     from mmvg_curri.datasets.dataset import describe_data
     from mmvg_curri.engine import checkpoints
-    from mmvg_curri.engine.configs import build_dataset, build_model
     from mmvg_curri.models.release_weights import from_release
     from mmvg_curri.models.text.vocabulary import GloVeWords, words_of
 

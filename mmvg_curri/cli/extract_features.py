@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmvg_curri.cli import options
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def run(args: argparse.Namespace) -> None:
     """Extract what is not yet done. A broken video is named, and fails the command at the end."""
     from tqdm import tqdm
 
+    from mmvg_curri.apis.configs import blamed_on
     from mmvg_curri.datasets.manifest import write_extractor
-    from mmvg_curri.engine.configs import blamed_on
     from mmvg_curri.video import extraction
     from mmvg_curri.video.extractors import build_extractor
 
@@ -58,8 +58,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    from mmvg_curri.apis.configs import blamed_on
     from mmvg_curri.engine.checkpoints import plain_data
-    from mmvg_curri.engine.configs import blamed_on
     from mmvg_curri.video.recognizer import recognizer_settings
 
     args.cfg_options = []

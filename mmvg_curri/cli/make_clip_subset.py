@@ -4,8 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
-from mmvg_curri.errors import UserError
-from mmvg_curri.paths import data_path, existing_data_path
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.paths import data_path, existing_data_path
 
 _SPLITS = ("train", "val", "test_iid", "test_ood")
 
@@ -23,9 +23,9 @@ def run(args: argparse.Namespace) -> None:
     from mmvg_curri.datasets.annotations import read_annotations
     from mmvg_curri.datasets.clips import resample
     from mmvg_curri.datasets.stores import FeatureStore, write_array
-    from mmvg_curri.files import read_text, write_text
     from mmvg_curri.models.text.glove_file import read_glove
     from mmvg_curri.models.text.vocabulary import words_of
+    from mmvg_curri.utils.files import read_text, write_text
 
     if not args.features.is_dir():
         raise UserError(f"{args.features}: no such folder")

@@ -3,13 +3,12 @@
 import argparse
 import importlib
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmvg_curri.errors import UserError
-from mmvg_curri.hub import DEFAULT_IMAGE_TEXT_MODEL
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.hub import DEFAULT_IMAGE_TEXT_MODEL
 
 if TYPE_CHECKING:
     from mmengine.config import Config
@@ -83,10 +82,10 @@ def add_inferencer(parser: argparse.ArgumentParser) -> None:
 
 def inferencer_from(args: argparse.Namespace) -> "GroundingInferencer":
     """Build what `add_inferencer` describes."""
+    from mmvg_curri.apis.configs import blamed_on, look_for_modules_in
     from mmvg_curri.apis.inferencer import GroundingInferencer
-    from mmvg_curri.engine.configs import blamed_on
 
-    sys.path.append(os.getcwd())
+    look_for_modules_in(Path.cwd())
     with blamed_on("--imports"):
         for module in args.imports:
             importlib.import_module(module)
@@ -110,14 +109,9 @@ def overrides(options: list[str]) -> dict[str, Any]:
 
 def config_from(args: argparse.Namespace, name: str | None = None) -> "Config":
     """Load a config with the command line's overrides."""
-    from mmvg_curri.engine.configs import load_config
+    from mmvg_curri.apis.configs import load_config
 
-    name = name or args.config
-    # So that custom_imports finds a user's module beside their config, or where they stand.
-    for folder in (os.getcwd(), str(Path(name).absolute().parent)):
-        if folder not in sys.path:
-            sys.path.append(folder)
-    return load_config(name, overrides(args.cfg_options))
+    return load_config(name or args.config, overrides(args.cfg_options))
 
 
 def run_config_from(args: argparse.Namespace) -> "Config":

@@ -26,8 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Print the ranked moments, and draw them."""
     from mmvg_curri.datasets.predictions import prediction_row
-    from mmvg_curri.datasets.query import Query, checked_sentence
-    from mmvg_curri.files import whole_file
+    from mmvg_curri.datasets.records import checked_sentence
+    from mmvg_curri.structures import Query
+    from mmvg_curri.utils.files import whole_file
     from mmvg_curri.visualization import plots
 
     checked_sentence(args.sentence, "the query")

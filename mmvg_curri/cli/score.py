@@ -22,8 +22,8 @@ def run(args: argparse.Namespace) -> None:
     """Print the scores, and on stderr what clipping changed."""
     from mmvg_curri.datasets.annotations import read_annotations
     from mmvg_curri.datasets.predictions import read_predictions
-    from mmvg_curri.datasets.query import count_repairs
     from mmvg_curri.evaluation.recall import mean_scores, query_scores, score_table
+    from mmvg_curri.structures import count_repairs
 
     queries = read_annotations(Path(args.annotations), args.durations)
     ranked = read_predictions(args.predictions, queries)

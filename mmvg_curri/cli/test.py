@@ -25,15 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Test, then print the table."""
-    from mmvg_curri.engine import runs
-    from mmvg_curri.engine.configs import build_dataset
+    from mmvg_curri.apis import runs
     from mmvg_curri.evaluation.recall import score_table
 
     cfg = options.run_config_from(args)
     # A folder of its own, since the runner would overwrite the training run's copy of the config.
     cfg.work_dir = f"{cfg.work_dir}/test"
-    splits = args.split or build_dataset(cfg).splits.test_names or ["val"]
     runner = runs.build_runner(cfg)
-    scores = runs.test(runner, args.checkpoint, splits, args.dump)
+    scores = runs.test(runner, args.checkpoint, args.split, args.dump)
     if runner.rank == 0:
         print(f"\n{score_table(scores)}")

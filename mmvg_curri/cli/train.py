@@ -22,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Train, then print the table."""
-    from mmvg_curri.engine import runs
+    from mmvg_curri.apis import runs
+    from mmvg_curri.apis.configs import data_source
     from mmvg_curri.evaluation.recall import score_table
 
     cfg = options.run_config_from(args)
@@ -31,6 +32,7 @@ def run(args: argparse.Namespace) -> None:
     if args.amp:
         runs.use_mixed_precision(cfg)
     runner, checkpoint = runs.train(cfg, args.resume)
-    scores = runs.test(runner, checkpoint) if cfg.get("test_dataloader") else {}
+    tested = cfg.get("test_dataloader") and data_source(cfg).test_names
+    scores = runs.test(runner, checkpoint) if tested else {}
     if runner.rank == 0:
         print(f"\n{checkpoint}" + (f"\n{score_table(scores)}" if scores else ""))

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from mmvg_curri.datasets.query import Query, checked_query, field, positive_number
+from mmvg_curri.datasets.records import checked_query, field, positive_number
 from mmvg_curri.datasets.tables import decimal_marks, parse_seconds, read_table
-from mmvg_curri.errors import UserError
-from mmvg_curri.files import json_rows, numbered_lines, parse_json, read_text, write_text
+from mmvg_curri.structures import Query
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import json_rows, numbered_lines, parse_json, read_text, write_text
 
 FORMAT_VERSION = 1
 
@@ -61,20 +63,21 @@ def read_annotations(path: str | Path, durations: Sequence[str | Path] = ()) -> 
     return list(queries.values())
 
 
+def annotation_row(query: Query) -> dict[str, Any]:
+    """One line of Moment-DETR's JSON Lines, the layout that can hold every query."""
+    return {
+        "qid": query.qid,
+        "vid": query.video_id,
+        "query": query.sentence,
+        "duration": query.duration,
+        "relevant_windows": query.windows,
+        "format_version": FORMAT_VERSION,
+    }
+
+
 def write_annotations(path: str | Path, queries: Iterable[Query]) -> None:
-    """Write Moment-DETR's JSON Lines, the layout that can hold every query."""
-    rows = (
-        {
-            "qid": query.qid,
-            "vid": query.video_id,
-            "query": query.sentence,
-            "duration": query.duration,
-            "relevant_windows": query.windows,
-            "format_version": FORMAT_VERSION,
-        }
-        for query in queries
-    )
-    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+    """Write one `annotation_row` a query."""
+    write_text(path, "".join(json.dumps(annotation_row(query)) + "\n" for query in queries))
 
 
 def check_format_version(row: dict, supported: int, where: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from mmengine.registry import FUNCTIONS
 
-from mmvg_curri.datasets.query import Query
+from mmvg_curri.structures import Query
 
 
 @FUNCTIONS.register_module()

@@ -9,13 +9,11 @@ from mmengine.registry import DATASETS
 from torch.utils.data import Dataset
 from tqdm import tqdm
 
-from mmvg_curri.datasets.clips import resample
-from mmvg_curri.datasets.manifest import Settings, check_same_extractor, read_extractor
-from mmvg_curri.datasets.query import Query, count_repairs
-from mmvg_curri.datasets.splits import Splits
-from mmvg_curri.datasets.stores import FeatureStore, read_streams
-from mmvg_curri.errors import UserError
-from mmvg_curri.paths import data_path, existing_data_path
+from mmvg_curri.datasets.clips import join_streams, resample
+from mmvg_curri.datasets.source import DataSource
+from mmvg_curri.datasets.stores import FeatureStore
+from mmvg_curri.structures import DataRecord, Query, count_repairs
+from mmvg_curri.utils.errors import UserError
 
 
 @DATASETS.register_module()
@@ -33,6 +31,10 @@ class GroundingDataset(Dataset):
         val_share: The share of train's videos that become val where no val file is named.
         cache_mb: How much memory may hold resampled videos. The rest is read when needed.
         source: Where to get the files, for the message about a missing one.
+
+    Attributes:
+        splits: The `DataSource` that this is one split of.
+        queries, width: The split's queries and the features' width, after `full_init`.
     """
 
     def __init__(
@@ -46,19 +48,12 @@ class GroundingDataset(Dataset):
         cache_mb: float = 256,
         source: str = "",
     ) -> None:
-        self.splits = Splits(annotations, val_share, source)
+        self.splits = DataSource(annotations, features, feature_key, val_share, source).shared()
         self.split = split or self.splits.names[-1]
-        self.features = [features] if isinstance(features, str) else list(features)
-        if feature_key is None or isinstance(feature_key, str):
-            feature_key = [feature_key] * len(self.features)
-        self._keys = feature_key
-        if len(self._keys) != len(self.features):
-            raise UserError(f"{len(self.features)} feature stores but {len(self._keys)} keys")
         if num_clips < 1:
             raise UserError(f"num_clips must be at least 1, got {num_clips}")
         self.num_clips, self.cache_mb = num_clips, cache_mb
         self.queries: list[Query] = []
-        self.stores: list[FeatureStore] = []
         self.width = self.total_clips = 0
         self._cache: dict[str, np.ndarray] = {}
 
@@ -68,28 +63,14 @@ class GroundingDataset(Dataset):
         return {"num_clips": self.num_clips}
 
     @property
-    def extractors(self) -> list[Settings | None]:
-        """What made each stream, where its store says."""
-        return [read_extractor(data_path(name)) for name in self.features]
+    def stores(self) -> list[FeatureStore]:
+        """One store a feature stream."""
+        return self.splits.stores
 
     @property
     def video_ids(self) -> list[str]:
         """The split's videos, in order of first appearance."""
         return list(dict.fromkeys(query.video_id for query in self.queries))
-
-    def check_extractors(self, data: Mapping[str, Any]) -> None:
-        """Refuse features from other extractors than those in a checkpoint's `data`."""
-        for name, found, wanted in zip(
-            self.features, self.extractors, data["extractors"], strict=False
-        ):
-            check_same_extractor(found, wanted, data_path(name))
-
-    def open_stores(self) -> list[FeatureStore]:
-        """One store a feature stream."""
-        return [
-            FeatureStore(existing_data_path(name, self.splits.source), key)
-            for name, key in zip(self.features, self._keys, strict=True)
-        ]
 
     def full_init(self) -> None:
         """Read the annotations and every video once, so that a fault shows before training."""
@@ -101,7 +82,6 @@ class GroundingDataset(Dataset):
         self.queries = [query for query in queries if query.clipped_windows or not training]
         if not self.queries:
             raise UserError(f"{self.splits.file(self.split)}: no label lies inside its video")
-        self.stores = self.open_stores()
         self._check_videos()
         print_log(
             f"{self.split}: {len(self.queries)} queries on {len(self.video_ids)} videos; "
@@ -114,7 +94,11 @@ class GroundingDataset(Dataset):
         """A video's (num_clips, D) features."""
         if video_id in self._cache:
             return self._cache[video_id]
-        return resample(read_streams(self.stores, video_id), self.num_clips)
+        return self.prepare(self.splits.streams(video_id))
+
+    def prepare(self, streams: Sequence[np.ndarray]) -> np.ndarray:
+        """From a video's stored (T, D_i) streams to the (num_clips, D) that a model takes."""
+        return resample(join_streams(streams), self.num_clips)
 
     def __len__(self) -> int:
         self.full_init()
@@ -137,12 +121,12 @@ class GroundingDataset(Dataset):
                 )
         width = 0
         for video_id in tqdm(video_ids, f"checking {self.split}", delay=3, mininterval=1):
-            clips = read_streams(self.stores, video_id)
+            clips = join_streams(self.splits.streams(video_id))
             self.total_clips += len(clips)
             width = width or clips.shape[1]
             if clips.shape[1] != width:
                 raise UserError(
-                    f"{' + '.join(str(store.path) for store in self.stores)}: video {video_id!r} "
+                    f"{self.splits}: video {video_id!r} "
                     f"has features of width {clips.shape[1]}, but {video_ids[0]!r} of {width}"
                 )
             if (len(self._cache) + 1) * self.num_clips * width * 4 <= self.cache_mb * 2**20:
@@ -150,8 +134,13 @@ class GroundingDataset(Dataset):
         self.width = width
 
 
-def describe_data(dataset: GroundingDataset, everything: Sequence[Query]) -> dict[str, Any]:
-    """What a checkpoint records of its data, so that it can answer on its own.
+def source_of(dataloader: Mapping[str, Any]) -> DataSource:
+    """The source behind a data loader's config."""
+    return DATASETS.build(dataloader["dataset"]).splits
+
+
+def describe_data(dataset: GroundingDataset, everything: Sequence[Query]) -> DataRecord:
+    """What a checkpoint records of its data.
 
     Args:
         dataset: The training split.
@@ -159,10 +148,10 @@ def describe_data(dataset: GroundingDataset, everything: Sequence[Query]) -> dic
     """
     seconds = list({query.video_id: query.duration for query in everything}.values())
     own = sum({query.video_id: query.duration for query in dataset.queries}.values())
-    return {
-        "num_clips": dataset.num_clips,
-        "extractors": dataset.extractors,
-        "clips_per_second": dataset.total_clips / own if own else None,
-        "window_seconds": float(np.median(seconds)),
-        "longest_seconds": max(seconds),
-    }
+    return DataRecord(
+        num_clips=dataset.num_clips,
+        extractors=dataset.splits.extractors,
+        clips_per_second=dataset.total_clips / own if own else None,
+        window_seconds=float(np.median(seconds)),
+        longest_seconds=max(seconds),
+    )

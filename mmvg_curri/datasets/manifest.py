@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mmvg_curri.datasets.annotations import check_format_version
-from mmvg_curri.datasets.query import field
-from mmvg_curri.errors import UserError
-from mmvg_curri.files import parse_json, read_text, write_text
+from mmvg_curri.datasets.records import field
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import parse_json, read_text, write_text
 
 FORMAT_VERSION = 1
 NAME = "store.json"

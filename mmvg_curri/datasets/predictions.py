@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mmvg_curri.datasets.annotations import check_format_version
-from mmvg_curri.datasets.query import Query, field, finite_number, identifier
-from mmvg_curri.errors import UserError
-from mmvg_curri.files import json_rows, read_text, write_text
+from mmvg_curri.datasets.records import field, finite_number, identifier
+from mmvg_curri.structures import Query, Ranked
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import json_rows, read_text, write_text
 
 FORMAT_VERSION = 1
-
-# One query's answer: [start, end, score] in seconds, best first.
-Ranked = Sequence[Sequence[float]]
 
 
 def prediction_row(query: Query, moments: Ranked) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mmvg_curri.datasets.query import Query
-from mmvg_curri.errors import UserError
 from mmvg_curri.moments.density import MomentDensity
+from mmvg_curri.structures import Query
+from mmvg_curri.utils.errors import UserError
 
 
 def resplit(

@@ -4,20 +4,28 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from mmvg_curri.datasets.annotations import read_annotations
-from mmvg_curri.datasets.query import Query
-from mmvg_curri.errors import UserError
-from mmvg_curri.paths import existing_data_path
+from mmvg_curri.structures import Query
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.paths import existing_data_path
 
 
 class Splits:
-    """Annotation files by split name. A name set to None is left out."""
+    """Annotation files by split name, each parsed once. A name set to None is left out.
 
-    def __init__(self, files: Mapping[str, str | None], val_share: float, source: str) -> None:
+    Args:
+        val_share: The share of train's videos that become val where no val file is named.
+        source: Where to get the files, for the message about a missing one.
+    """
+
+    def __init__(
+        self, files: Mapping[str, str | None], val_share: float = 0.1, source: str = ""
+    ) -> None:
         if not isinstance(files, Mapping) or not any(files.values()):
             raise UserError(f"annotations must be like dict(train=FILE, test=FILE), got {files!r}")
         self.files = {name: file for name, file in files.items() if file}
         self.val_share, self.source = val_share, source
         self._holds_out_val = "train" in self.files and "val" not in self.files
+        self._parsed: dict[str, list[Query]] = {}
 
     @property
     def names(self) -> list[str]:
@@ -30,6 +38,11 @@ class Splits:
         """The splits that are neither train nor val."""
         return [name for name in self.files if name not in ("train", "val")]
 
+    @property
+    def scored_names(self) -> list[str]:
+        """What a command scores unless told otherwise: the test splits, else val."""
+        return self.test_names or ["val"]
+
     def file(self, name: str) -> str:
         """The file that a split comes from, as the config names it."""
         if name not in self.names:
@@ -38,7 +51,9 @@ class Splits:
 
     def read_file(self, name: str) -> list[Query]:
         """All queries in a split's file, with none held out."""
-        return read_annotations(existing_data_path(self.file(name), self.source))
+        if (file := self.file(name)) not in self._parsed:
+            self._parsed[file] = read_annotations(existing_data_path(file, self.source))
+        return list(self._parsed[file])
 
     def read(self, name: str) -> list[Query]:
         """A split's queries, in file order."""

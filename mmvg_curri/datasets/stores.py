@@ -3,7 +3,7 @@
 import math
 import os
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,9 @@ import h5py
 import numpy as np
 import torch
 
-from mmvg_curri import limits
-from mmvg_curri.datasets.clips import join_streams
-from mmvg_curri.errors import UserError, first_line
-from mmvg_curri.files import whole_file
+from mmvg_curri.utils import limits
+from mmvg_curri.utils.errors import UserError, first_line
+from mmvg_curri.utils.files import whole_file
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt")
 VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
@@ -82,11 +81,6 @@ class FeatureStore:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_handle": None}
-
-
-def read_streams(stores: Sequence[FeatureStore], video_id: str) -> np.ndarray:
-    """A video's (T, D) clips, from all its streams."""
-    return join_streams([store.read(video_id) for store in stores])
 
 
 def read_array(path: Path, key: str | None = None) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 50

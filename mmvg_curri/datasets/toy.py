@@ -9,8 +9,9 @@ from mmengine.registry import DATASETS
 
 from mmvg_curri.datasets.annotations import write_annotations
 from mmvg_curri.datasets.dataset import GroundingDataset
-from mmvg_curri.datasets.query import Query
-from mmvg_curri.files import cached_file
+from mmvg_curri.datasets.source import DataSource
+from mmvg_curri.structures import Query
+from mmvg_curri.utils.files import cached_file
 
 WIDTH = 32
 VERBS = ("opens", "washes", "holds", "throws", "drops", "paints", "kicks", "lifts")
@@ -27,11 +28,15 @@ class ToyGroundingDataset(GroundingDataset):
     """
 
     def __init__(self, **options: Any) -> None:
-        features = cached_file("toy-v1/features.hdf5", _generate)
-        annotations = {
-            split: str(features.absolute().parent / f"{split}.jsonl") for split in VIDEOS
-        }
-        super().__init__(annotations, str(features.absolute()), **options)
+        source = toy_source()
+        super().__init__(source.files, source.features, **options)
+
+
+def toy_source() -> DataSource:
+    """The toy data's splits and features, for use without a config."""
+    features = cached_file("toy-v1/features.hdf5", _generate).absolute()
+    annotations = {split: str(features.parent / f"{split}.jsonl") for split in VIDEOS}
+    return DataSource(annotations, str(features))
 
 
 def _generate(features: Path) -> None:

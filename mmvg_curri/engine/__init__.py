@@ -1,1 +1,16 @@
-"""Hooks, wrappers and set-up for MMEngine's runner."""
+"""Hooks, wrappers and checkpoints for MMEngine's runner. Importing it registers them."""
+
+from mmvg_curri.engine.checkpoint_hook import WholeCheckpointHook
+from mmvg_curri.engine.curriculum_hook import CurriculumLossHook
+from mmvg_curri.engine.hooks import DataSetupHook, FiniteLossHook, StepSeedHook
+from mmvg_curri.engine.wrappers import CpuAmpOptimWrapper, DistributedGrounder
+
+__all__ = [
+    "CpuAmpOptimWrapper",
+    "CurriculumLossHook",
+    "DataSetupHook",
+    "DistributedGrounder",
+    "FiniteLossHook",
+    "StepSeedHook",
+    "WholeCheckpointHook",
+]

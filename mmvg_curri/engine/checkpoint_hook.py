@@ -11,11 +11,11 @@ from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 from mmengine.utils import apply_to
 
-from mmvg_curri import compat
 from mmvg_curri.engine import checkpoints
 from mmvg_curri.engine.wrappers import grounder_of
-from mmvg_curri.errors import UserError
-from mmvg_curri.files import write_text
+from mmvg_curri.utils import compat
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import write_text
 
 BEST, LAST = "best.pth", "last.pth"
 # Where MMEngine looks for the path of the checkpoint to resume from.
@@ -107,7 +107,9 @@ class WholeCheckpointHook(Hook):
         if not is_main_process():
             return
         weights = grounder_of(runner).state_dict()
-        if not all(weight.isfinite().all() for weight in weights.values()):
+        # A buffer may mask with -inf.
+        finite = all(weight.isfinite().all() for weight in grounder_of(runner).parameters())
+        if not finite or any(weight.isnan().any() for weight in weights.values()):
             raise UserError(
                 f"the weights hold NaN after epoch {runner.epoch}; try a lower learning rate. "
                 f"The checkpoints in {runner.work_dir} are untouched"

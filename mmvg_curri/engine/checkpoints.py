@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ from mmengine.config import Config
 from torch import nn
 
 from mmvg_curri import __version__
-from mmvg_curri.errors import UserError, first_line
-from mmvg_curri.files import whole_file
+from mmvg_curri.structures import DataRecord
+from mmvg_curri.utils.errors import UserError, first_line
+from mmvg_curri.utils.files import whole_file
 
 FORMAT_VERSION = 1
 
 
-def describe(cfg: Config, seed: int | None, data: Mapping[str, Any]) -> dict[str, Any]:
+def describe(cfg: Config, seed: int | None, data: DataRecord | None) -> dict[str, Any]:
     """The entries of a checkpoint's ``meta`` that this format adds to MMEngine's."""
     libraries = {"torch": torch, "mmengine": mmengine, "numpy": np}
     versions = {name: str(library.__version__) for name, library in libraries.items()}
@@ -27,7 +29,7 @@ def describe(cfg: Config, seed: int | None, data: Mapping[str, Any]) -> dict[str
         # Not "config": MMEngine executes what it finds under that name.
         "settings": plain_data(cfg.to_dict()),
         "seed": seed,
-        "data": plain_data(data),
+        "data": plain_data(asdict(data) if data else {}),
         "versions": {"mmvg_curri": __version__, **versions},
     }
 

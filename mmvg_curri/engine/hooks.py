@@ -10,9 +10,12 @@ from mmengine.hooks import Hook
 from mmengine.registry import DATASETS, HOOKS
 from mmengine.runner import Runner
 
-from mmvg_curri import compat
+from mmvg_curri.datasets.dataset import source_of
+from mmvg_curri.engine import checkpoints
 from mmvg_curri.engine.wrappers import grounder_of
-from mmvg_curri.errors import UserError
+from mmvg_curri.models.fitting import carry_over
+from mmvg_curri.utils import compat
+from mmvg_curri.utils.errors import UserError
 
 
 @HOOKS.register_module()
@@ -22,6 +25,9 @@ class DataSetupHook(Hook):
     # Before EMAHook copies the model.
     priority = "HIGHEST"
 
+    def __init__(self) -> None:
+        self._fine_tuning = False
+
     def before_run(self, runner: Runner) -> None:
         """Read all the data once."""
         if not compat.is_training_run(runner):
@@ -30,10 +36,20 @@ class DataSetupHook(Hook):
         if runner.val_loop is not None:
             splits["val"] = runner.val_dataloader.dataset
         if test := runner.cfg.get("test_dataloader"):
-            for name in DATASETS.build(test["dataset"]).splits.test_names:
+            for name in source_of(test).test_names:
                 splits[name] = DATASETS.build({**test["dataset"], "split": name, "cache_mb": 0})
                 splits[name].full_init()
         grounder_of(runner).fit_to(splits)
+        self._fine_tuning = bool(runner.cfg.get("load_from")) and not compat.resumes(runner)
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        """Keep what the new data adds, such as its words, when ``load_from`` starts a run."""
+        if self._fine_tuning:
+            self._fine_tuning = False
+            model, where = grounder_of(runner), runner.cfg.load_from
+            checkpoints.check_format(checkpoint, where)
+            checkpoints.check_fit(model, checkpoint["state_dict"], where)
+            carry_over(model, checkpoint["state_dict"])
 
     def before_test(self, runner: Runner) -> None:
         """Check the width of the test features."""

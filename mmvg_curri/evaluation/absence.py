@@ -4,12 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mmvg_curri.datasets.predictions import Ranked
+from mmvg_curri.structures import Ranked
 
 
 def top_scores(ranked: Sequence[Ranked]) -> np.ndarray:
-    """(Q,) the score of each answer's best moment."""
-    return np.array([moments[0][2] if len(moments) else 0.0 for moments in ranked])
+    """(Q,) the score of each answer's best moment. No moment at all scores below any."""
+    return np.array([moments[0][2] if len(moments) else -1e30 for moments in ranked])
+
+
+def threshold_between(true: Sequence[Ranked], false: Sequence[Ranked]) -> float | None:
+    """`best_threshold` for the answers to true and to false pairs, or None without false ones."""
+    return best_threshold(top_scores(true), top_scores(false)) if false else None
+
+
+def figures(
+    true: Sequence[Ranked], false: Sequence[Ranked], threshold: float | None
+) -> dict[str, float]:
+    """How well the top score tells the answers to true pairs from those to false ones."""
+    present, absent = top_scores(true), top_scores(false)
+    found = {"pairs": len(absent), "auroc": area_under_roc(present, absent)}
+    return found if threshold is None else found | accuracies(present, absent, threshold)
 
 
 def area_under_roc(present: np.ndarray, absent: np.ndarray) -> float:

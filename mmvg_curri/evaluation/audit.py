@@ -1,66 +1,20 @@
 """Scores with intervals for several systems on the same queries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from mmvg_curri.datasets.predictions import Ranked
-from mmvg_curri.datasets.query import Query, count_repairs
-from mmvg_curri.evaluation.baselines import BlindBaselines
 from mmvg_curri.evaluation.intervals import RESAMPLES, bootstrap_means
 from mmvg_curri.evaluation.recall import query_scores
+from mmvg_curri.evaluation.systems import System
+from mmvg_curri.evaluation.verdict import verdict
+from mmvg_curri.structures import Query, count_repairs
 
 FORMAT_VERSION = 1
 _BINS = 5
-
-
-@dataclass
-class Example:
-    """One query with a system's answer, and (K, 3) [start, end, score] shares if it is a model."""
-
-    title: str
-    query: Query
-    moments: Ranked
-    iou: float
-    score_map: np.ndarray | None = None
-
-
-@dataclass
-class System:
-    """Answers by split. `kind` is "model", "predictions" or "blind"."""
-
-    name: str
-    kind: str
-    answers: dict[str, list[Ranked]]
-    probes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    examples: list[Example] = field(default_factory=list)
-
-
-def blind_systems(train: Sequence[Query], tests: Mapping[str, Sequence[Query]]) -> list[System]:
-    """Every blind baseline's answers."""
-    return [
-        System(name, "blind", {split: answer(queries) for split, queries in tests.items()})
-        for name, answer in BlindBaselines(train).by_name.items()
-    ]
-
-
-def extreme_examples(
-    split: str, queries: Sequence[Query], ranked: Sequence[Ranked]
-) -> list[Example]:
-    """The two best and the two worst answered queries, each from another video."""
-    iou = query_scores(queries, ranked)["mIoU"] / 100
-    order = [index for index in np.argsort(-iou, kind="stable") if queries[index].shares]
-    examples: list[Example] = []
-    for title, indices in (("best", order), ("worst", order[::-1])):
-        used = {example.query.video_id for example in examples}
-        first_of_video = {queries[i].video_id: i for i in reversed(indices)}
-        fresh = [i for i in indices if first_of_video[queries[i].video_id] == i]
-        for i in [i for i in fresh if queries[i].video_id not in used][:2]:
-            examples.append(Example(f"{title} on {split}", queries[i], ranked[i], float(iou[i])))
-    return examples
 
 
 @dataclass(frozen=True)
@@ -140,6 +94,8 @@ def audit(splits: Mapping[str, Sequence[Query]], systems: Sequence[System]) -> d
         }
         for first, second in combinations([s.name for s in systems if s.kind != "blind"], 2)
     ]
+    blind = [system for system in systems if system.kind == "blind"]
+    report["verdicts"] = {s.name: verdict(s, blind, splits) for s in systems if s.changed}
     return report
 
 

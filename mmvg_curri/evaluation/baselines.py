@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
-from mmvg_curri.datasets.predictions import Ranked
-from mmvg_curri.datasets.query import Query, Window, tokenize
-from mmvg_curri.errors import UserError
 from mmvg_curri.moments.density import MomentDensity
 from mmvg_curri.moments.grid import candidate_mask, candidate_spans
 from mmvg_curri.moments.nms import temporal_nms
+from mmvg_curri.structures import Query, Ranked, Window, tokenize
+from mmvg_curri.utils.errors import UserError
 
 # Otani et al.'s settings.
 _DRAWS, _NMS, _VERBS = 100, 0.45, 50

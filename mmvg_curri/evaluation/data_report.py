@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mmvg_curri.datasets.dataset import GroundingDataset
-from mmvg_curri.datasets.query import Query, count_repairs
+from mmvg_curri.datasets.source import DataSource
 from mmvg_curri.datasets.stores import FeatureStore
-from mmvg_curri.errors import UserError
 from mmvg_curri.evaluation.recall import THRESHOLDS, mean_scores, query_scores
+from mmvg_curri.models.fitting import check_width
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.models.text.vocabulary import Vocabulary, words_of
 from mmvg_curri.moments.iou import temporal_iou
+from mmvg_curri.structures import Query, count_repairs
+from mmvg_curri.utils.errors import UserError
 
 # A video is off if it strays from the usual clip rate by more than both of these.
 _STRAY_SHARE, _STRAY_CLIPS = 0.2, 3
@@ -45,12 +46,12 @@ def _some(names: Iterable[str]) -> str:
     return f"{len(ordered)} ({', '.join(ordered[:_EXAMPLES])}{more})" if ordered else "0"
 
 
-def check_data(dataset: GroundingDataset, model: Grounder) -> DataReport:
+def check_data(source: DataSource, model: Grounder) -> DataReport:
     """Read all splits, features and word vectors, going on past faults to find the rest."""
     report, splits = DataReport(), {}
-    for name in dataset.splits.names:
+    for name in source.names:
         try:
-            splits[name] = dataset.splits.read(name)
+            splits[name] = source.read(name)
         except UserError as error:
             report.errors.append(str(error))
     for name, queries in splits.items():
@@ -69,7 +70,7 @@ def check_data(dataset: GroundingDataset, model: Grounder) -> DataReport:
     everything = [query for queries in splits.values() for query in queries]
     for check in (_check_features, _check_words):
         try:
-            check(report, dataset, model, everything)
+            check(report, source, model, everything)
         except UserError as error:
             report.errors.append(str(error))
     return report
@@ -88,15 +89,12 @@ def _grid_ceiling(queries: Sequence[Query], model: Grounder) -> dict[str, float]
 
 
 def _check_features(
-    report: DataReport, dataset: GroundingDataset, model: Grounder, queries: Sequence[Query]
+    report: DataReport, source: DataSource, model: Grounder, queries: Sequence[Query]
 ) -> None:
     durations = {query.video_id: query.duration for query in queries}
-    widths = [_check_store(report, store, durations) for store in dataset.open_stores()]
-    if all(widths) and sum(widths) != model.in_channels:
-        report.errors.append(
-            f"the features have width {sum(widths)}, but model.backbone.in_channels is "
-            f"{model.in_channels}"
-        )
+    widths = [_check_store(report, store, durations) for store in source.stores]
+    if all(widths):
+        check_width(model, sum(widths), source)
 
 
 def _check_store(report: DataReport, store: FeatureStore, durations: Mapping[str, float]) -> int:
@@ -131,12 +129,12 @@ def _check_store(report: DataReport, store: FeatureStore, durations: Mapping[str
 
 
 def _check_words(
-    report: DataReport, dataset: GroundingDataset, model: Grounder, queries: Sequence[Query]
+    report: DataReport, source: DataSource, model: Grounder, queries: Sequence[Query]
 ) -> None:
-    source = getattr(model.text_encoder, "words", None)
-    if isinstance(source, Vocabulary):
+    table = getattr(model.text_encoder, "words", None)
+    if isinstance(table, Vocabulary):
         words = words_of(queries)
-        unknown = words - source.look_up(words).keys()
+        unknown = words - table.look_up(words).keys()
         report.facts.append(f"{len(words)} words, without vectors: {_some(unknown)}")
-    elif callable(check := getattr(source, "check", None)):
+    elif callable(check := getattr(table, "check", None)):
         check(queries)

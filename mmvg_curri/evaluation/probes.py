@@ -1,20 +1,27 @@
 """Bias probes: copies of a split in which the video is changed and the labels follow."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
 from mmvg_curri.datasets.batch import padded_shares
-from mmvg_curri.datasets.clips import l2_normalize, resample
+from mmvg_curri.datasets.clips import l2_normalize
 from mmvg_curri.datasets.dataset import GroundingDataset
-from mmvg_curri.datasets.query import Query, tokenize
-from mmvg_curri.datasets.stores import read_streams
-from mmvg_curri.errors import UserError
-from mmvg_curri.models.moves import CropVideo, RollVideo
+from mmvg_curri.datasets.stored import StoredSplit
+from mmvg_curri.debias.moves import CropVideo, RollVideo
+from mmvg_curri.structures import Query, Ranked, tokenize
+from mmvg_curri.utils.errors import UserError
 
-Sample = tuple[Query, np.ndarray]
+Split = GroundingDataset | StoredSplit
+# A query, and its video in the form that the split gives.
+Sample = tuple[Query, Any]
+# Queries, with labels that followed their video's change, and a system's answer to each.
+Answers = tuple[list[Query], list[Ranked]]
+
+UNCHANGED, SHUFFLED, SHIFTED, ABSENT = "unchanged", "shuffled", "shifted", "absent"
 
 MOVED_COPIES = 4
 _ABSENT_TRIES = 200
@@ -24,38 +31,43 @@ _COMMON_WORDS = frozenset(
 )
 
 
-def unchanged(dataset: GroundingDataset) -> Iterator[Sample]:
+def unchanged(dataset: Split) -> Iterator[Sample]:
     """The split as it is."""
     return (dataset[index] for index in range(len(dataset)))
 
 
-def _videos(dataset: GroundingDataset) -> Iterator[tuple[Query, np.ndarray, np.random.Generator]]:
-    """Each query with its stored clips, and a generator that its video's queries share."""
+def _videos(dataset: Split) -> Iterator[tuple[Query, list[np.ndarray], np.random.Generator]]:
+    """Each query with its stored streams, and a generator that its video's queries share."""
     seeds = {video_id: seed for seed, video_id in enumerate(dataset.video_ids)}
-    video_id, clips = None, np.empty(0)
+    video_id, streams = None, []
     for query in dataset.queries:
         if query.video_id != video_id:
-            video_id, clips = query.video_id, read_streams(dataset.stores, query.video_id)
-        yield query, clips, np.random.default_rng(seeds[query.video_id])
+            video_id, streams = query.video_id, dataset.splits.streams(query.video_id)
+        yield query, streams, np.random.default_rng(seeds[query.video_id])
 
 
-def shuffled(dataset: GroundingDataset) -> Iterator[Sample]:
+def shuffled(dataset: Split) -> Iterator[Sample]:
     """Each video's clips in random order (Otani et al. 2020). A model that watches fails."""
-    for query, clips, random in _videos(dataset):
-        yield query, resample(random.permutation(clips), dataset.num_clips)
+    for query, streams, random in _videos(dataset):
+        order = random.permutation(len(streams[0]))
+        yield query, dataset.prepare([stream[order] for stream in streams])
 
 
-def shifted(dataset: GroundingDataset, seconds: float) -> Iterator[Sample]:
-    """About `seconds` of standard-normal clips in front of each video (Yang et al. 2021)."""
-    widths = [store.read(dataset.video_ids[0]).shape[1] for store in dataset.stores]
-    for query, clips, random in _videos(dataset):
-        count = round(seconds * len(clips) / query.duration)
-        noise = [random.standard_normal((count, width), np.float32) for width in widths]
-        longer = np.concatenate([np.hstack([l2_normalize(stream) for stream in noise]), clips])
-        added = count * query.duration / len(clips)
+def shifted(dataset: Split, seconds: float) -> Iterator[Sample]:
+    """About `seconds` of Gaussian noise in front of each video (Yang et al. 2021)."""
+    for query, streams, random in _videos(dataset):
+        count = round(seconds * len(streams[0]) / query.duration)
+        longer = [np.concatenate([_noise(stream, count, random), stream]) for stream in streams]
+        added = count * query.duration / len(streams[0])
         windows = [(start + added, end + added) for start, end in query.clipped_windows]
         moved = replace(query, windows=(*windows,) or ((0, 0),), duration=query.duration + added)
-        yield moved, resample(longer, dataset.num_clips)
+        yield moved, dataset.prepare(longer)
+
+
+def _noise(clips: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    # As large as the real clips, so that a model that does not normalise meets the same test.
+    size = np.linalg.norm(clips, axis=1).mean() or np.float32(1)
+    return size * l2_normalize(random.standard_normal((count, clips.shape[1]), np.float32))
 
 
 def moved(dataset: GroundingDataset, move: torch.nn.Module) -> Iterator[Sample]:
@@ -75,7 +87,7 @@ def moved(dataset: GroundingDataset, move: torch.nn.Module) -> Iterator[Sample]:
             )
 
 
-def absent(dataset: GroundingDataset) -> Iterator[Sample]:
+def absent(dataset: Split) -> Iterator[Sample]:
     """Each query's video, asked another video's sentence (Flanagan et al. 2025).
 
     The sentence shares no content word with any of the video's own. That makes it likely, not
@@ -101,6 +113,24 @@ def _content_stems(sentence: str) -> set[str]:
 def default_shifts(queries: Sequence[Query]) -> tuple[float, float]:
     """Yang et al.'s seconds: Charades' for videos of under a minute, else ActivityNet's."""
     return (10, 15) if np.median([query.duration for query in queries]) < 60 else (30, 60)
+
+
+def shift_name(seconds: float) -> str:
+    """The name of a shifted copy in an audit."""
+    return f"{SHIFTED} {seconds:g} s"
+
+
+def audit_copies(
+    splits: Mapping[str, Split], tests: Sequence[str], shifts: Sequence[float]
+) -> Iterator[tuple[str, str, Iterator[Sample]]]:
+    """Each split's and probe's name with its samples. Val serves only the absent threshold."""
+    for name, dataset in splits.items():
+        yield name, UNCHANGED, unchanged(dataset)
+        if name in tests:
+            yield name, SHUFFLED, shuffled(dataset)
+            for seconds in dict.fromkeys(shifts):
+                yield name, shift_name(seconds), shifted(dataset, seconds)
+        yield name, ABSENT, absent(dataset)
 
 
 PROBES: dict[str, Callable[[GroundingDataset], Iterator[Sample]]] = {

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mmvg_curri.datasets.predictions import Ranked
-from mmvg_curri.datasets.query import Query
 from mmvg_curri.moments.iou import TIE_MARGIN, temporal_iou
+from mmvg_curri.structures import Query, Ranked
 
 RANKS = (1, 5)
 THRESHOLDS = (0.3, 0.5, 0.7)

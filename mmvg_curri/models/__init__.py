@@ -1,1 +1,41 @@
-"""The grounder and its parts."""
+"""The grounder and its parts. Importing this registers them, and those of `debias`."""
+
+from mmvg_curri.models import debias_parts  # noqa: F401
+from mmvg_curri.models.backbones import PoolingBackbone, TemporalConvBackbone
+from mmvg_curri.models.grounder import Grounder
+from mmvg_curri.models.heads import (
+    TAN2D,
+    DRNHead,
+    GroundingHead,
+    HeadOutput,
+    SCDMHead,
+    match_windows,
+    real_windows,
+)
+from mmvg_curri.models.text import (
+    EncodedText,
+    GloVeWords,
+    HuggingFaceWords,
+    LSTMTextEncoder,
+    PrecomputedWords,
+    RandomWords,
+)
+
+__all__ = [
+    "DRNHead",
+    "EncodedText",
+    "GloVeWords",
+    "Grounder",
+    "GroundingHead",
+    "HeadOutput",
+    "HuggingFaceWords",
+    "LSTMTextEncoder",
+    "PoolingBackbone",
+    "PrecomputedWords",
+    "RandomWords",
+    "SCDMHead",
+    "TAN2D",
+    "TemporalConvBackbone",
+    "match_windows",
+    "real_windows",
+]

@@ -3,7 +3,7 @@
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def pool_units(clips: Tensor, num_units: int) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 # Their 1 x 1 convolutions are our linear layers.
 _POINTWISE = {

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mmvg_curri.datasets.query import Query
-from mmvg_curri.models.negatives import Negatives
+from mmvg_curri.debias.negatives import Negatives
+from mmvg_curri.structures import Query
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def candidate_mask(num_units: int, scales: Sequence[int]) -> Tensor:

@@ -11,10 +11,10 @@ from mmvg_curri.moments.iou import TIE_MARGIN, temporal_iou
 _MAX_TABLED = 3000  # A table of this many candidates takes 72 MB.
 
 
-def temporal_nms(windows: Tensor, scores: Tensor, threshold: float, top_n: int) -> Tensor:
+def temporal_nms(windows: Tensor, scores: Tensor, threshold: float | None, top_n: int) -> Tensor:
     """Pick the best windows, dropping each whose IoU with a better pick is above `threshold`.
 
-    An empty window is never picked.
+    An empty window is never picked. A `threshold` of None drops no other.
 
     Args:
         windows: (B, K, 2), or (K, 2) where all rows share their candidates. Use float64, so
@@ -24,6 +24,7 @@ def temporal_nms(windows: Tensor, scores: Tensor, threshold: float, top_n: int) 
     Returns:
         (B, top_n) indices into K, best first, and -1 once a row has nothing left.
     """
+    threshold = 1.0 if threshold is None else threshold
     table = None
     if windows.dim() == 2 and len(windows) <= _MAX_TABLED:
         table = _ceiling_table(windows.double().cpu().numpy().tobytes(), threshold, scores.device)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mmvg_curri import limits
-from mmvg_curri.errors import UserError, first_line
-from mmvg_curri.hub import import_extra
+from mmvg_curri.utils import limits
+from mmvg_curri.utils.errors import UserError, first_line
+from mmvg_curri.utils.hub import import_extra
 
 # A file may end this many seconds before its header says, without being taken as cut off.
 _SLACK_SECONDS = 1.0

@@ -7,8 +7,8 @@ import numpy as np
 
 from mmvg_curri.datasets import manifest
 from mmvg_curri.datasets.stores import ARRAY_SUFFIXES, VIDEO_SUFFIXES
-from mmvg_curri.errors import UserError
-from mmvg_curri.files import whole_file
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import whole_file
 
 
 def find_videos(folder: Path) -> dict[str, Path]:

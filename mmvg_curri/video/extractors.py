@@ -11,11 +11,11 @@ from mmengine.device import get_device
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from mmvg_curri import limits
 from mmvg_curri.datasets.batch import in_batches
-from mmvg_curri.errors import UserError
-from mmvg_curri.hub import load_pretrained
-from mmvg_curri.registered import require_registered
+from mmvg_curri.utils import limits
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.hub import load_pretrained
+from mmvg_curri.utils.registries import require_registered
 from mmvg_curri.video.decoding import FrameStream, clip_stream
 
 _FRAMES_AT_ONCE = 16

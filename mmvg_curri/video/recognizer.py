@@ -13,9 +13,9 @@ from mmengine.registry import MODELS, DefaultScope
 from torch import Tensor
 
 from mmvg_curri.engine.checkpoints import check_fit, load_tensors, plain_data
-from mmvg_curri.errors import UserError
-from mmvg_curri.hub import import_extra
-from mmvg_curri.registered import require_registered
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.hub import import_extra
+from mmvg_curri.utils.registries import require_registered
 from mmvg_curri.video.extractors import Extractor
 
 # The frame rate of Kinetics, in whose frames MMAction2's configs count their intervals.

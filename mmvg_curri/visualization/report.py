@@ -8,15 +8,31 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from mmvg_curri.datasets.query import Query
-from mmvg_curri.evaluation.audit import System
+from mmvg_curri.evaluation.systems import Example, System
+from mmvg_curri.structures import Query
 from mmvg_curri.visualization import plots
 
 HEADLINE_METRICS = ("R1@0.5", "R1@0.7", "mIoU")
+_CSS_PIXELS = 96  # An inch.
 
 
-def _inline(figure: Figure) -> str:
-    return "data:image/png;base64," + base64.b64encode(plots.png(figure)).decode()
+def _inline(figure: Figure) -> dict[str, Any]:
+    """A picture at twice the page's resolution, with the width at which its text has its size."""
+    data = base64.b64encode(plots.png(figure, 2 * _CSS_PIXELS)).decode()
+    width = round(figure.get_figwidth() * _CSS_PIXELS)
+    return {"source": f"data:image/png;base64,{data}", "width": width}
+
+
+def _densities(shares: Mapping[str, np.ndarray], colours: str) -> dict[str, dict[str, Any]]:
+    return {split: _inline(plots.density(own, colours)) for split, own in shares.items()}
+
+
+def _example(example: Example) -> dict[str, Any]:
+    query, size = example.query, (plots.PANEL_WIDTH, 2.1)
+    line = plots.timeline(query.duration, example.moments, query.clipped_windows, size=size)
+    scores = example.score_map
+    plane = None if scores is None else _inline(plots.score_map(scores, query.shares))
+    return {"case": example, "timeline": _inline(line), "score_map": plane}
 
 
 def _predicted_shares(
@@ -55,25 +71,16 @@ def render_report(
         title=title,
         report=report,
         tests=tests,
+        changes=list({p: 0 for s in sighted for own in s.changed.values() for p in own}),
         columns=list(report["systems"][-1]["scores"]),
         metrics=HEADLINE_METRICS,
-        labelled=_inline(plots.densities(labelled, "Greens")),
-        predicted={
-            s.name: _inline(plots.densities(_predicted_shares(s, splits), "Blues")) for s in sighted
+        labelled=_densities(labelled, "Greens"),
+        predicted={s.name: _densities(_predicted_shares(s, splits), "Blues") for s in sighted},
+        legend={s["name"]: plots.system_colour(i, s["kind"]) for i, s in enumerate(curves)},
+        curves={
+            split: [_inline(plots.recall_curve(curves, split, by)) for by in ("position", "length")]
+            for split in tests
+            if any(split in system["recall_by"] for system in curves)
         },
-        curves=[_inline(plots.recall_curves(curves, split)) for split in tests if curves],
-        examples={
-            system.name: [
-                (
-                    e,
-                    _inline(
-                        plots.timeline(
-                            e.query.duration, e.moments, e.query.clipped_windows, e.score_map
-                        )
-                    ),
-                )
-                for e in system.examples
-            ]
-            for system in sighted
-        },
+        examples={system.name: list(map(_example, system.examples)) for system in sighted},
     )

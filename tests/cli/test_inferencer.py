@@ -9,7 +9,7 @@ from mmvg_curri import GroundingInferencer, UserError
 from mmvg_curri.apis.scorers import peak_runs
 from mmvg_curri.datasets.annotations import read_annotations
 from mmvg_curri.moments.iou import temporal_iou
-from mmvg_curri.paths import cache_path
+from mmvg_curri.utils.paths import cache_path
 
 
 @pytest.fixture(scope="module")

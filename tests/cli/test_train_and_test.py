@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import TOY, own_config, refusal, run, write_store
 
-from mmvg_curri.paths import cache_path
+from mmvg_curri.utils.paths import cache_path
 
 
 def table(output):

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmvg_curri import UserError, limits
+from mmvg_curri import UserError
 from mmvg_curri.datasets.annotations import read_annotations, write_annotations
-from mmvg_curri.datasets.query import Query, count_repairs, tokenize
+from mmvg_curri.structures import Query, count_repairs, tokenize
+from mmvg_curri.utils import limits
 
 HEADER = "video,start,end,sentence,duration\n"
 EXPECTED = [

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from support import write_annotations, write_store
 
 from mmvg_curri import UserError
-from mmvg_curri.datasets.clips import resample
+from mmvg_curri.datasets.clips import join_streams, resample
 from mmvg_curri.datasets.dataset import GroundingDataset
-from mmvg_curri.datasets.stores import FeatureStore, read_streams
+from mmvg_curri.datasets.source import DataSource
+from mmvg_curri.datasets.stores import FeatureStore
 
 CLIPS = np.arange(1, 13, dtype=np.float32).reshape(3, 4)
 
@@ -53,7 +54,9 @@ def test_streams_are_normalised_cut_and_joined(tmp_path):
     for name, clips in {"a": [[3, 4], [0, 0], [1, 0]], "b": [[5], [-2]]}.items():
         (tmp_path / name).mkdir()
         np.save(tmp_path / name / "v.npy", np.array(clips))
-    joined = read_streams([FeatureStore(tmp_path / name) for name in "ab"], "v")
+    joined = join_streams(
+        DataSource({"test": "unread"}, [str(tmp_path / n) for n in "ab"]).streams("v")
+    )
     np.testing.assert_allclose(joined, [[0.6, 0.8, 1], [0, 0, -1]])
 
 

@@ -9,9 +9,9 @@ import torch
 from support import ROOT, TOY, own_config, refusal, run, same_weights, weights_of
 
 from mmvg_curri import UserError
+from mmvg_curri.apis.predicting import load_grounder
 from mmvg_curri.engine.checkpoints import write_checkpoint
-from mmvg_curri.engine.predicting import load_grounder
-from mmvg_curri.files import whole_file
+from mmvg_curri.utils.files import whole_file
 
 
 def test_a_checkpoint_is_plain_data_that_describes_itself(toy_run):

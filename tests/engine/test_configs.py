@@ -11,9 +11,9 @@ from mmengine.runner import Runner
 from support import ROOT, TOY, same_weights, weights_of, write_stand_ins
 
 from mmvg_curri import UserError, find_config
-from mmvg_curri.engine import runs
-from mmvg_curri.engine.ablation import paper_rows
-from mmvg_curri.engine.configs import load_config
+from mmvg_curri.apis import runs
+from mmvg_curri.apis.ablation import paper_rows
+from mmvg_curri.apis.configs import load_config
 
 SHIPPED = sorted(
     str(path.relative_to(ROOT / "configs"))

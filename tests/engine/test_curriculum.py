@@ -6,8 +6,9 @@ import pytest
 from support import tiny_batch, tiny_model
 
 from mmvg_curri import UserError
-from mmvg_curri.engine.configs import load_config
-from mmvg_curri.engine.curriculum import CurriculumLossHook, Stage
+from mmvg_curri.apis.configs import load_config
+from mmvg_curri.debias import Stage
+from mmvg_curri.engine.curriculum_hook import CurriculumLossHook
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from support import TOY, own_config, query, refusal, run
 
+from mmvg_curri.apis import runs
+from mmvg_curri.apis.configs import build_dataset, load_config
 from mmvg_curri.datasets.annotations import read_annotations, write_annotations
 from mmvg_curri.datasets.predictions import write_predictions
-from mmvg_curri.engine import runs
-from mmvg_curri.engine.configs import build_dataset, load_config
 from mmvg_curri.evaluation import absence, probes
 from mmvg_curri.evaluation.baselines import BlindBaselines
 from mmvg_curri.evaluation.intervals import bootstrap_means, t_half_width

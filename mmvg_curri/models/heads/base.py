@@ -1,28 +1,34 @@
-"""What the grounder asks of a head."""
+"""What the grounder asks of a head. docs/own_parts.md gives the whole contract."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
+from mmengine.utils import apply_to
 from torch import Tensor, nn
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.debias import sigmoid_loss
 from mmvg_curri.models.text.encoder import EncodedText
 from mmvg_curri.moments.iou import temporal_iou
+from mmvg_curri.utils.errors import UserError
 
-# Tensors with one row a video-query pair. "logits" is (B, K): a confidence a candidate.
-HeadOutput = dict[str, Tensor]
+# Tensors with one row a video-query pair, alone or in lists and dicts, and plain values.
+# "logits" is (B, K): a confidence a candidate.
+HeadOutput = dict[str, Any]
 
 
 class GroundingHead(nn.Module, ABC):
-    """Scores candidate moments. The negatives need nothing of it but its "logits".
+    """Scores candidate moments.
 
     Rows must not affect each other (no batch norm): true and negative videos share a forward
     pass, and a step may be split into chunks.
 
     Args:
-        nms_threshold: A moment is dropped if its IoU with a better one is above this.
+        nms_threshold: A moment is dropped if its IoU with a better one is above this. None
+            turns NMS off.
     """
 
-    def __init__(self, channels: int, num_units: int, nms_threshold: float) -> None:
+    def __init__(self, channels: int, num_units: int, nms_threshold: float | None) -> None:
         super().__init__()
         self.channels, self.num_units, self.nms_threshold = channels, num_units, nms_threshold
 
@@ -45,14 +51,41 @@ class GroundingHead(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, output: HeadOutput, windows: Tensor) -> dict[str, Tensor]:
-        """(B,) values for each ``loss_*`` term, given (B, G, 2) labels in shares of the video."""
+        """(B,) values for each ``loss_*`` term, given (B, G, 2) labels in shares of the video.
+
+        A row with fewer than G labels repeats its first; `real_windows` tells them apart.
+        """
+
+    def negative_loss(self, output: HeadOutput, kind: str) -> Tensor:
+        """(M,) what it costs to find something in M negative videos. `kind` is "l1" or "bce".
+
+        This suits "logits" that go through a sigmoid. A softmax head uses `softmax_loss`.
+        """
+        if not isinstance(output.get("logits"), Tensor):
+            raise UserError(
+                f"{type(self).__name__}: the negatives need a (B, K) tensor 'logits' in its "
+                f"output, which has {list(output)}, or a negative_loss method of its own"
+            )
+        return sigmoid_loss(output["logits"], kind)
 
     @abstractmethod
     def decode(self, output: HeadOutput) -> tuple[Tensor, Tensor]:
         """(B, K, 2) or shared (K, 2) windows in shares of the video, and (B, K) scores in 0..1.
 
-        `output` comes in float64.
+        The floats of `output` come in float64.
         """
+
+
+def map_output(output: HeadOutput, change: Callable[[Tensor], Any]) -> HeadOutput:
+    """`output` with `change` applied to each tensor, however deep in lists and dicts."""
+    return apply_to(output, lambda value: isinstance(value, Tensor), change)
+
+
+def real_windows(windows: Tensor) -> Tensor:
+    """(B, G) bool: which of a batch's (B, G, 2) labels are no padding."""
+    real = (windows != windows[:, :1]).any(dim=2)
+    real[:, 0] = True
+    return real
 
 
 def match_windows(candidates: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:

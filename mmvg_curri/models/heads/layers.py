@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 class TemporalConv(nn.Module):

@@ -8,7 +8,7 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from mmvg_curri.datasets.query import Query
+from mmvg_curri.structures import Query
 
 
 class EncodedText(NamedTuple):

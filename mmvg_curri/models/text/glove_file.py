@@ -7,10 +7,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from mmvg_curri import limits
-from mmvg_curri.datasets.query import tokenize
-from mmvg_curri.errors import UserError
-from mmvg_curri.files import cached_file, fingerprint
+from mmvg_curri.structures import tokenize
+from mmvg_curri.utils import limits
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import cached_file, fingerprint
 
 _BLOCK_WORDS = 10_000
 

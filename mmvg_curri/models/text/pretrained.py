@@ -12,14 +12,14 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from mmvg_curri import limits
 from mmvg_curri.datasets.dataset import GroundingDataset
-from mmvg_curri.datasets.query import Query
 from mmvg_curri.datasets.stores import FeatureStore, write_array
-from mmvg_curri.errors import UserError
-from mmvg_curri.files import fingerprint
-from mmvg_curri.hub import load_pretrained
-from mmvg_curri.paths import cache_path, existing_data_path
+from mmvg_curri.structures import Query
+from mmvg_curri.utils import limits
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import fingerprint
+from mmvg_curri.utils.hub import load_pretrained
+from mmvg_curri.utils.paths import cache_path, existing_data_path
 
 _ENCODE_BATCH = 64
 

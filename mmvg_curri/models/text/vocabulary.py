@@ -11,15 +11,19 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from mmvg_curri.datasets.dataset import GroundingDataset
-from mmvg_curri.datasets.query import Query, tokenize
-from mmvg_curri.errors import UserError
 from mmvg_curri.models.text.glove_file import read_glove
-from mmvg_curri.paths import existing_data_path
+from mmvg_curri.structures import Query, tokenize
+from mmvg_curri.utils.errors import UserError, not_fitted
+from mmvg_curri.utils.paths import existing_data_path
 
 
 def words_of(queries: Iterable[Query]) -> set[str]:
     """Every word that occurs in `queries`."""
     return {word for query in queries for word in tokenize(query.sentence)}
+
+
+def _words(spelling: Tensor) -> list[str]:
+    return spelling.cpu().numpy().tobytes().decode().split()
 
 
 class Vocabulary(nn.Module):
@@ -56,8 +60,17 @@ class Vocabulary(nn.Module):
         spelling = np.frombuffer("\n".join(vectors).encode(), dtype=np.uint8)
         self._set(torch.from_numpy(table), torch.from_numpy(spelling.copy()))
 
+    def carry_over(self, weights: dict[str, Any], prefix: str) -> None:
+        """Add the new data's words to the `weights` of a checkpoint that is being fine-tuned."""
+        vectors, spelling = weights[prefix + "vectors"], weights[prefix + "spelling"]
+        own = dict(zip(self._rows, self.vectors[1:].cpu().numpy(), strict=True))
+        self.fill(own | dict(zip(_words(spelling), vectors[1:].cpu().numpy(), strict=True)))
+        weights.update(self.state_dict(prefix=prefix))
+
     def forward(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
         """(B, W, width) vectors and (B,) lengths."""
+        if not self._rows:
+            raise not_fitted(self)
         rows = [[self._rows.get(word, 0) for word in tokenize(query.sentence)] for query in queries]
         lengths = [len(row) for row in rows]
         longest = max(lengths)
@@ -68,8 +81,7 @@ class Vocabulary(nn.Module):
     def _set(self, vectors: Tensor, spelling: Tensor) -> None:
         self.vectors = vectors.to(self.vectors, copy=True)
         self.spelling = spelling.to(self.spelling, copy=True)
-        words = spelling.cpu().numpy().tobytes().decode().split()
-        self._rows = {word: row for row, word in enumerate(words, 1)}
+        self._rows = {word: row for row, word in enumerate(_words(spelling), 1)}
 
     def _load_from_state_dict(
         self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any

@@ -15,7 +15,7 @@ from mmengine.optim import OptimWrapper
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def mend_mmaction() -> None:

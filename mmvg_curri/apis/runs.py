@@ -11,15 +11,16 @@ from mmengine.dist import barrier
 from mmengine.registry import OPTIMIZERS
 from mmengine.runner import Runner
 
-from mmvg_curri import compat
+from mmvg_curri.apis.configs import blamed_on, data_source, dataloader_config
+from mmvg_curri.apis.predicting import load_grounder
+from mmvg_curri.apis.probing import calibrate_absence
 from mmvg_curri.engine import checkpoints
 from mmvg_curri.engine.checkpoint_hook import BEST, LAST, POINTER, refuse_used_folder
-from mmvg_curri.engine.configs import blamed_on, build_dataset, dataloader_config
 from mmvg_curri.engine.cpu import tune_cpu
-from mmvg_curri.engine.predicting import load_grounder
-from mmvg_curri.engine.probing import calibrate_absence
 from mmvg_curri.engine.wrappers import grounder_of
-from mmvg_curri.errors import UserError
+from mmvg_curri.structures import DataRecord
+from mmvg_curri.utils import compat
+from mmvg_curri.utils.errors import UserError
 
 Scores = dict[str, dict[str, float]]
 
@@ -93,8 +94,9 @@ def train(cfg: Config, resume: str | None = None) -> tuple[Runner, Path]:
 
 def _add_absent_threshold(path: Path, runner: Runner) -> None:
     model, _ = load_grounder(path, runner.cfg)
+    val = runner.val_dataloader.dataset
     checkpoint = checkpoints.read_checkpoint(path)
-    checkpoint["meta"]["absent_threshold"] = calibrate_absence(model, runner.val_dataloader.dataset)
+    checkpoint["meta"]["absent_threshold"] = calibrate_absence(model, val)
     checkpoints.write_checkpoint(path, checkpoint)
 
 
@@ -110,17 +112,17 @@ def _check_resumable(path: str, cfg: Config) -> None:
 def test(
     runner: Runner, checkpoint: str | Path, splits: Sequence[str] = (), dump: str | None = None
 ) -> Scores:
-    """Score a checkpoint on `splits`, by default on every test split.
+    """Score a checkpoint on `splits`, by default on every test split, or else on val.
 
     Args:
         dump: A file for the predictions. With several splits, each adds its name to the stem.
     """
-    cfg = runner.cfg
-    splits = list(dict.fromkeys(splits)) or build_dataset(cfg).splits.test_names
+    cfg, source = runner.cfg, data_source(runner.cfg)
+    splits = list(dict.fromkeys(splits)) or source.scored_names
     stored = checkpoints.read_checkpoint(checkpoint)
     checkpoints.check_fit(grounder_of(runner), stored["state_dict"], str(checkpoint))
     checkpoints.check_same_grid(stored["meta"]["settings"], cfg, str(checkpoint))
-    build_dataset(cfg).check_extractors(stored["meta"]["data"])
+    source.check_extractors(DataRecord.from_meta(stored["meta"]))
     if not compat.is_training_run(runner):
         runner.call_hook("before_run")
     runner.load_checkpoint(str(checkpoint))

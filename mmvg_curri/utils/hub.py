@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import Any
 
-from mmvg_curri.errors import UserError, first_line
+from mmvg_curri.utils.errors import UserError, first_line
 
 DEFAULT_IMAGE_TEXT_MODEL = "google/siglip-base-patch16-224"
 

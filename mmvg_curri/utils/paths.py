@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def data_path(name: str | Path) -> Path:
@@ -37,7 +37,7 @@ def find_config(name: str) -> str:
     The folder may be left out where the rest is unambiguous. Use it in ``_base_`` to inherit
     from the installed package.
     """
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     # A wheel holds the configs inside the package, a checkout beside it.
     root = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     ending = "/" + name.removeprefix("configs/").removesuffix(".py") + ".py"

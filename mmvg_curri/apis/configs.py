@@ -1,5 +1,6 @@
 """Loading a config, and turning its mistakes into messages."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,11 +10,12 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS, MODELS
 
 import mmvg_curri.register  # noqa: F401
-from mmvg_curri.compat import FormattedOnceConfig
-from mmvg_curri.datasets.dataset import GroundingDataset
-from mmvg_curri.errors import UserError, first_line
+from mmvg_curri.datasets.dataset import GroundingDataset, source_of
+from mmvg_curri.datasets.source import DataSource
 from mmvg_curri.models.grounder import Grounder
-from mmvg_curri.paths import find_config
+from mmvg_curri.utils.compat import FormattedOnceConfig
+from mmvg_curri.utils.errors import UserError, first_line
+from mmvg_curri.utils.paths import find_config
 
 
 @contextmanager
@@ -39,9 +41,16 @@ def blamed_on(config: object) -> Iterator[None]:
         raise UserError(f"{config}: {message}") from error
 
 
+def look_for_modules_in(*folders: Path) -> None:
+    """Let imports find modules in `folders`, after those that are installed."""
+    sys.path += [name for name in dict.fromkeys(map(str, folders)) if name not in sys.path]
+
+
 def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> Config:
     """Load a config by path, or a shipped one by name, with dotted-key `options` merged in."""
     path = str(name) if Path(name).is_file() else find_config(str(name))
+    # So that custom_imports finds a user's module beside their config, or where they stand.
+    look_for_modules_in(Path.cwd(), Path(name).absolute().parent)
     with blamed_on(path):
         cfg = Config.fromfile(path)
         cfg.merge_from_dict(dict(options or {}))
@@ -61,6 +70,13 @@ def build_dataset(cfg: Config, split: str | None = None) -> GroundingDataset:
     """A split's dataset, not yet read."""
     with blamed_on(cfg.filename):
         return DATASETS.build(dataloader_config(cfg, split)["dataset"])
+
+
+def data_source(cfg: Config) -> DataSource:
+    """The config's splits and features."""
+    name = "test_dataloader" if cfg.get("test_dataloader") else "train_dataloader"
+    with blamed_on(cfg.filename):
+        return source_of(cfg[name].to_dict())
 
 
 def scoring_options(cfg: Config) -> dict[str, Any]:

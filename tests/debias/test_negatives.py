@@ -4,9 +4,9 @@ import pytest
 import torch
 from support import query
 
-from mmvg_curri.models.false_negatives import SimilarSentenceFilter
-from mmvg_curri.models.moves import CropVideo, PadVideo, RollVideo
-from mmvg_curri.models.negatives import CrossVideoClipNA, CrossVideoNA, SelfShuffleNA
+from mmvg_curri.debias.false_negatives import SimilarSentenceFilter
+from mmvg_curri.debias.moves import CropVideo, PadVideo, RollVideo
+from mmvg_curri.debias.negatives import CrossVideoClipNA, CrossVideoNA, SelfShuffleNA
 
 IDS = torch.tensor([7, 3, 7, 5])
 

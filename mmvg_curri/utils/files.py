@@ -11,9 +11,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from mmvg_curri import limits
-from mmvg_curri.errors import UserError
-from mmvg_curri.paths import cache_path
+from mmvg_curri.utils import limits
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.paths import cache_path
 
 
 def read_text(path: Path) -> str:

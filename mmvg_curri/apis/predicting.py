@@ -11,13 +11,12 @@ from mmengine.device import get_device
 from mmengine.registry import MODELS, WEIGHT_INITIALIZERS
 
 import mmvg_curri.register  # noqa: F401
+from mmvg_curri.apis.configs import blamed_on
 from mmvg_curri.datasets.batch import collate_queries, in_batches
-from mmvg_curri.datasets.predictions import Ranked
-from mmvg_curri.datasets.query import Query
 from mmvg_curri.engine import checkpoints
-from mmvg_curri.engine.configs import blamed_on
 from mmvg_curri.models.grounder import Grounder
-from mmvg_curri.registered import require_registered
+from mmvg_curri.structures import Query, Ranked
+from mmvg_curri.utils.registries import require_registered
 
 
 def load_grounder(

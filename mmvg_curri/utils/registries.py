@@ -5,7 +5,7 @@ from typing import Any
 
 from mmengine.registry import Registry
 
-from mmvg_curri.errors import UserError
+from mmvg_curri.utils.errors import UserError
 
 
 def require_registered(settings: Any, where: str, registries: Sequence[Registry]) -> None:

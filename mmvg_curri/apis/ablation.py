@@ -15,14 +15,14 @@ import torch
 from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
-from mmvg_curri.engine import runs
+from mmvg_curri.apis import runs
+from mmvg_curri.apis.configs import build_dataset, data_source, scoring_options
+from mmvg_curri.apis.predicting import load_grounder, predict
 from mmvg_curri.engine.checkpoints import plain_data
-from mmvg_curri.engine.configs import build_dataset, scoring_options
-from mmvg_curri.engine.predicting import load_grounder, predict
-from mmvg_curri.errors import UserError
 from mmvg_curri.evaluation.probes import parse_split
 from mmvg_curri.evaluation.recall import mean_scores, query_scores
-from mmvg_curri.files import parse_json, read_text, write_text
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import parse_json, read_text, write_text
 
 FORMAT_VERSION = 1
 _STAGES = "default_hooks.curriculum.stages"
@@ -67,7 +67,7 @@ def sweep(
         raise UserError(f"the rows {list(rows)} need names that differ in more than punctuation")
     for cfg in rows.values():
         for split in splits:
-            build_dataset(cfg).splits.file(parse_split(split)[0])
+            data_source(cfg).file(parse_split(split)[0])
     order = [(name, seed) for seed in seeds for name in rows]
     configs = [with_overrides(rows[name], {"randomness.seed": seed}) for name, seed in order]
     folders = [places[name] / f"seed{seed}" for name, seed in order]

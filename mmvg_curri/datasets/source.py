@@ -1,0 +1,83 @@
+"""The one source of a run's splits and features, which its loaders share."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from mmvg_curri.datasets.manifest import Settings, check_same_extractor, read_extractor
+from mmvg_curri.datasets.splits import Splits
+from mmvg_curri.datasets.stores import FeatureStore
+from mmvg_curri.structures import DataRecord
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import fingerprint
+from mmvg_curri.utils.paths import data_path, existing_data_path
+
+_in_use: WeakValueDictionary[str, "DataSource"] = WeakValueDictionary()
+
+
+class DataSource(Splits):
+    """Every split's queries, and the features of their videos. Building it reads nothing.
+
+    Args:
+        annotations: A file for each split, in any supported layout.
+        features: A store, or several whose streams are joined.
+        feature_key: The array to take from each entry; one for all stores, or one a store.
+    """
+
+    def __init__(
+        self,
+        annotations: Mapping[str, str | None],
+        features: str | Sequence[str],
+        feature_key: str | Sequence[str | None] | None = None,
+        val_share: float = 0.1,
+        source: str = "",
+    ) -> None:
+        super().__init__(annotations, val_share, source)
+        self.features = [features] if isinstance(features, str) else list(features)
+        if feature_key is None or isinstance(feature_key, str):
+            feature_key = [feature_key] * len(self.features)
+        self._keys = list(feature_key)
+        if len(self._keys) != len(self.features):
+            raise UserError(f"{len(self.features)} feature stores but {len(self._keys)} keys")
+
+    def shared(self) -> "DataSource":
+        """The source already in use for the same, unchanged files, or else this one.
+
+        A config names its data once a loader, and MMEngine builds each loader on its own.
+        """
+        paths = [data_path(name) for name in [*self.files.values(), *self.features]]
+        if not all(path.exists() for path in paths):
+            return self
+        settings = self.files, self.features, self._keys, self.val_share
+        return _in_use.setdefault(fingerprint(settings, *paths), self)
+
+    @cached_property
+    def stores(self) -> list[FeatureStore]:
+        """One store a feature stream."""
+        return [
+            FeatureStore(existing_data_path(name, self.source), key)
+            for name, key in zip(self.features, self._keys, strict=True)
+        ]
+
+    @property
+    def extractors(self) -> list[Settings | None]:
+        """What made each stream, where its store says."""
+        return [read_extractor(data_path(name)) for name in self.features]
+
+    def streams(self, video_id: str) -> list[np.ndarray]:
+        """A video's (T, D) float32 clips in each store, as stored but cut to the shortest."""
+        streams = [store.read(video_id) for store in self.stores]
+        shortest = min(map(len, streams))
+        return [stream[:shortest] for stream in streams]
+
+    def check_extractors(self, record: DataRecord) -> None:
+        """Refuse features from other extractors than a checkpoint was trained on."""
+        for name, found, wanted in zip(
+            self.features, self.extractors, record.extractors, strict=False
+        ):
+            check_same_extractor(found, wanted, data_path(name))
+
+    def __str__(self) -> str:
+        return " + ".join(str(data_path(name)) for name in self.features)

@@ -1,0 +1,98 @@
+"""Moves: batch transforms that put the true moment elsewhere in its video, labels following."""
+
+import torch
+from torch import Tensor, nn
+
+from mmvg_curri.debias.inputs import check_clips, checked_windows
+from mmvg_curri.debias.negatives import take_clips
+from mmvg_curri.utils.errors import UserError
+
+
+class Move(nn.Module):
+    """Rearranges each video's clips and cuts no labelled window. A subclass writes `choose`."""
+
+    def forward(
+        self, clips: Tensor, windows: Tensor, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The moved `clips` and `windows`, in the shapes that they came in.
+
+        Args:
+            clips: (B, T, D).
+            windows: (B, 2) or (B, G, 2) in shares of each row's own video. [0, 0] is padding.
+            lengths: (B,) the real clips of a padded batch. They and the padding stay as they are.
+        """
+        check_clips(clips, lengths)
+        labels = checked_windows(windows, len(clips))
+        real = torch.full((len(clips),), clips.shape[1]) if lengths is None else lengths
+        real = real.to(windows.device, torch.long)[:, None]
+        places = torch.arange(clips.shape[1], device=windows.device)
+        times, moved = self.choose(labels, real, places)
+        times = torch.where(places < real, times.clamp(min=0).minimum(real - 1), places)
+        moved = moved.clamp(0, 1).reshape(windows.shape) * windows.ne(0).any(dim=-1, keepdim=True)
+        rows = torch.arange(len(clips), device=times.device)[:, None]
+        return take_clips(clips, rows, times), moved.to(windows.dtype)
+
+    def choose(self, windows: Tensor, lengths: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, T) the old clip for each of the (T,) `places`, and the new (B, G, 2) `windows`.
+
+        `lengths` is (B, 1).
+        """
+        raise NotImplementedError
+
+
+class RollVideo(Move):
+    """Cut the video at a random clip outside the moment, and swap the two parts."""
+
+    def choose(self, windows: Tensor, lengths: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        """The moment keeps its length, and is as likely to land in one place as another."""
+        shares = (places / lengths)[:, None]
+        inside = (windows[..., :1] < shares) & (shares < windows[..., 1:])
+        cuts = torch.multinomial((~inside.any(dim=1) & (places < lengths)).float(), 1)
+        shift = (cuts / lengths)[..., None]
+        return (places + cuts) % lengths, windows - shift + (windows[..., :1] < shift)
+
+
+class CropVideo(Move):
+    """Stretch a random part that holds the moment to the full length, so the moment grows.
+
+    Args:
+        min_share: The least share of the video that is kept.
+    """
+
+    def __init__(self, min_share: float = 0.5) -> None:
+        super().__init__()
+        if not 0 < min_share <= 1:
+            raise UserError(f"min_share must lie above 0 and up to 1, got {min_share}")
+        self.min_share = min_share
+
+    def choose(self, windows: Tensor, lengths: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        """Each new clip repeats the old one under its centre."""
+        first, last = windows[..., 0].amin(1, keepdim=True), windows[..., 1].amax(1, keepdim=True)
+        shortest = (last - first).clamp(min=self.min_share)
+        kept = shortest + (1 - shortest) * torch.rand_like(first)
+        earliest, latest = (last - kept).clamp(min=0), first.minimum(1 - kept)
+        start = earliest + (latest - earliest) * torch.rand_like(first)
+        times = (start * lengths + (places + 0.5) * kept).long()
+        return times, (windows - start[..., None]) / kept[..., None]
+
+
+class PadVideo(Move):
+    """Lengthen the video with stills of its first and last clip, so the moment shrinks.
+
+    Args:
+        max_share: The most that is added, as a share of the video's length.
+    """
+
+    def __init__(self, max_share: float = 0.5) -> None:
+        super().__init__()
+        if max_share < 0:
+            raise UserError(f"max_share must be 0 or more, got {max_share}")
+        self.max_share = max_share
+
+    def choose(self, windows: Tensor, lengths: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        """The stills are split at random between the front and the back."""
+        added, split = torch.rand(2, len(windows), 1, device=windows.device)
+        whole = 1 + self.max_share * added
+        front = (whole - 1) * split
+        times = ((places + 0.5) * whole - front * lengths).long()
+        return times, (windows + front[..., None]) / whole[..., None]

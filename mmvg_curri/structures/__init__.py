@@ -1,0 +1,7 @@
+"""The plain types that the other parts hand to each other."""
+
+from mmvg_curri.structures.data_record import DataRecord
+from mmvg_curri.structures.query import Query, Window, count_repairs, tokenize
+from mmvg_curri.structures.ranked import Moment, Ranked
+
+__all__ = ["DataRecord", "Moment", "Query", "Ranked", "Window", "count_repairs", "tokenize"]
