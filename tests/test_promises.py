@@ -4,6 +4,8 @@ import argparse
 import importlib
 import inspect
 import json
+import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,13 +13,18 @@ import zipfile
 
 import numpy as np
 import pytest
+import torch
 from mmengine import registry
-from support import ROOT, run
+from mmengine.optim import OptimWrapper
+from support import HEADS, ROOT, run, tiny_batch, tiny_model
 
-from mmvg_curri import GroundingInferencer
+import mmvg_curri
+from mmvg_curri import GroundingInferencer, apis, debias, structures
 from mmvg_curri.cli import COMMANDS
+from mmvg_curri.utils.former_paths import MOVED
 
 FIXTURES = ROOT / "tests/fixtures"
+MOVES = ("Roll", "Crop", "Pad")
 REGISTRIES = "MODELS DATASETS DATA_SAMPLERS HOOKS METRICS MODEL_WRAPPERS OPTIM_WRAPPERS FUNCTIONS"
 
 
@@ -26,6 +33,10 @@ def surface():
     parts = {"GroundingInferencer": GroundingInferencer}
     parts |= {name: getattr(GroundingInferencer, name) for name in ("encode_video", "ask")}
     parts["find_config"] = importlib.import_module("mmvg_curri").find_config
+    parts |= {name: getattr(debias, name) for name in debias.__all__}
+    for name in ("fit", "__call__", "negative_loss"):
+        parts[f"Debiaser.{name}"] = getattr(debias.Debiaser, name)
+    parts |= {name: getattr(apis, name) for name in apis.__all__ if name != "EncodedVideo"}
     for name in REGISTRIES.split():
         known = getattr(registry, name).module_dict.items()
         parts |= {key: part for key, part in known if part.__module__.startswith("mmvg_curri")}
@@ -64,6 +75,35 @@ def test_a_run_of_format_1_still_resumes(tmp_path, monkeypatch):
     options = ["--work-dir", ".", "--resume", "--cfg-options", "train_cfg.max_epochs=3"]
     result = run("train", FIXTURES / "format_1/config.py", *options)
     assert result.status == 0 and "resumed epoch: 2" in result.out
+
+
+def test_the_import_paths_of_the_release_give_the_same_objects():
+    from mmvg_curri.datasets.query import Query
+    from mmvg_curri.errors import UserError
+    from mmvg_curri.models.moves import RollVideo
+
+    assert (Query, UserError) == (structures.Query, mmvg_curri.UserError)
+    assert RollVideo is debias.RollVideo is registry.TRANSFORMS.get("RollVideo")
+    for former in MOVED:
+        assert any(name[0] != "_" for name in vars(importlib.import_module(f"mmvg_curri.{former}")))
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("mmvg_curri.nothing")
+
+
+def test_the_plain_loop_of_the_release_still_learns(capsys):
+    runpy.run_path(str(FIXTURES / "release_programs/plain_loop.py"))
+    first, *_, last = map(float, re.findall(r"loss ([\d.]+)", capsys.readouterr().out))
+    assert last < first / 2
+
+
+def test_a_head_copied_from_the_release_gives_the_releases_losses(monkeypatch):
+    runpy.run_path(str(FIXTURES / "release_programs/copied_head.py"))
+    monkeypatch.setitem(HEADS, "copied", dict(type="CopiedHead", num_levels=3))
+    model = tiny_model("copied", 0.5, moves={m: dict(type=f"{m}Video") for m in MOVES})
+    optimizer = OptimWrapper(torch.optim.SGD(model.parameters(), lr=0.1))
+    third = [model.train_step(tiny_batch(), optimizer) for _ in range(3)][-1]
+    recorded = json.loads((FIXTURES / "release_programs/copied_head_losses.json").read_text())
+    assert {name: loss.item() for name, loss in third.items()} == pytest.approx(recorded, rel=1e-4)
 
 
 def test_help_imports_nothing_heavy_and_every_command_has_its_tool():

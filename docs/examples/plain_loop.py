@@ -31,37 +31,36 @@ class SpanModel(nn.Module):
     def __init__(self, width=32):
         super().__init__()
         self.clips, self.words = nn.Linear(32, width), nn.EmbeddingBag(len(WORDS), width)
-        self.reader = nn.GRU(width + 1, width, batch_first=True, bidirectional=True)
-        self.ends = nn.Linear(2 * width, 2)
+        self.places = nn.Embedding(40, width)
+        self.ends = nn.Sequential(
+            nn.Conv1d(width, width, 5, padding=2), nn.ReLU(), nn.Conv1d(width, 2, 1)
+        )
 
     def forward(self, clips, lengths, words):
-        places = torch.arange(clips.shape[1]) / lengths[:, None]
-        fused = torch.cat([self.clips(clips) * self.words(words)[:, None], places[..., None]], 2)
-        padding = places[..., None] >= 1
-        logits = self.ends(self.reader(fused.masked_fill(padding, 0))[0])
-        return logits.masked_fill(padding, -torch.inf).unbind(dim=2)
+        places = torch.arange(clips.shape[1])
+        padding = (places >= lengths[:, None])[:, None]
+        fused = self.clips(clips) + self.words(words)[:, None] + self.places(places)
+        logits = self.ends(fused.transpose(1, 2).masked_fill(padding, 0))
+        return logits.masked_fill(padding, -torch.inf).unbind(dim=1)
 
 
-def train(debias, epochs=8):
+def train(debias, epochs=15):
     model, data = SpanModel(), toy.read("train")
+    loader = DataLoader(data, batch_size=32, shuffle=True, collate_fn=collate)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     debiaser = Debiaser(plus_recipe(), scores="softmax")  # +
     debiaser.fit([query.video_id for query in data], [query.sentence for query in data])  # +
     for epoch in range(1, epochs + 1):
-        for queries, clips, lengths, words, windows in DataLoader(
-            data, 32, True, collate_fn=collate
-        ):
+        for queries, clips, lengths, words, windows in loader:
             if debias:  # +
-                ids, texts = [q.video_id for q in queries], [q.sentence for q in queries]  # +
-                batch = debiaser(
-                    clips, windows, ids, epoch=epoch, lengths=lengths, sentences=texts
-                )  # +
+                ids, text = [q.video_id for q in queries], [q.sentence for q in queries]  # +
+                batch = debiaser(clips, windows, ids, epoch, lengths, text)  # +
                 clips, windows = batch.clips, batch.windows  # +
             start, end = model(clips, lengths, words)
             first, after = (windows * lengths[:, None]).round().long().unbind(dim=1)
             loss = F.cross_entropy(start, first) + F.cross_entropy(end, after - 1)
             if debias:  # +
-                loss += debiaser.negative_loss(batch, model, words)  # +
+                loss = loss + debiaser.negative_loss(batch, model, words)  # +
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

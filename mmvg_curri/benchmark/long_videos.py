@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmvg_curri import GroundingInferencer
+from mmvg_curri.apis.inferencer import GroundingInferencer
 from mmvg_curri.benchmark.sides import Process, clock, peak_megabytes
 from mmvg_curri.datasets.stores import write_array
 from mmvg_curri.engine.checkpoints import read_checkpoint

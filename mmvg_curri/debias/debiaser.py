@@ -44,7 +44,6 @@ class Debiaser:
         clips: Tensor,
         windows: Tensor,
         video_ids: inputs.VideoIds,
-        *,
         epoch: int,
         lengths: Tensor | None = None,
         sentences: Sequence[str] | None = None,

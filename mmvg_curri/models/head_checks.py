@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _TRIAL_ROWS = 3
 _SOFTMAX_REMEDY = (
     "Give the head a negative_loss(output, kind) method that returns "
-    "mmvg_curri.debias.softmax_loss of its logits (see docs/own_parts.md)"
+    "mmvg_curri.debias.softmax_loss of its logits (see docs/extending.md)"
 )
 
 

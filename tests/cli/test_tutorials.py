@@ -18,10 +18,22 @@ def test_own_backbone_from_a_folder_of_ones_own(tmp_path):
     assert "backbone.gru.weight_ih_l0" in weights_of(folder / "work_dirs/gru_toy/best.pth")
 
 
-def test_negatives_in_a_plain_loop(capsys):
-    runpy.run_path(str(EXAMPLES / "plain_loop.py"))
-    first, *_, last = map(float, re.findall(r"loss ([\d.]+)", capsys.readouterr().out))
-    assert last < first / 2
+def test_own_head_from_a_folder_of_ones_own(tmp_path):
+    folder = shutil.copytree(EXAMPLES / "own_head", tmp_path / "mine")
+    command = [sys.executable, "-m", "mmvg_curri", "train", "span_toy.py"]
+    output = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    assert float(re.search(r"^R1@0.5 +[\d.]+ +([\d.]+)", output, re.M)[1]) > 70
+    costs = [float(cost) for cost in re.findall(r"loss_vc: ([\d.]+)", output)]
+    assert costs[-1] < 0.9 * costs[0] and "WARNING" not in output
+
+
+def test_a_few_lines_raise_the_ood_recall_of_a_plain_loop(capsys):
+    runpy.run_path(str(EXAMPLES / "plain_loop.py"), run_name="__main__")
+    plain, debiased = re.findall(r"iid ([\d.]+), ood ([\d.]+)", capsys.readouterr().out)
+    assert float(debiased[1]) > float(plain[1]) + 30 and float(debiased[0]) > float(plain[0]) - 5
+    lines = (EXAMPLES / "plain_loop.py").read_text().splitlines()
+    rest = [line for line in lines if not line.endswith("# +")]
+    assert len(lines) - len(rest) <= 15 and not re.search(r"debiaser|batch\.", "".join(rest))
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,15 @@ def test_cache_is_bounded_and_changes_nothing(data):
     assert all(np.array_equal(cached[i][1], bounded[i][1]) for i in range(8))
 
 
+def test_loaders_share_one_source_until_its_files_change(data):
+    write_annotations(data / "a.csv", "abcd")
+    write_store(data / "f", "abcde", 4)
+    train, test = dataset("train"), dataset("test", num_clips=8)
+    assert train.splits is test.splits and dataset("test", val_share=0.5).splits is not test.splits
+    write_annotations(data / "a.csv", "abcde")
+    assert dataset("test").video_ids == list("abcde")
+
+
 def test_val_is_held_out_by_video(data):
     videos = [f"v{index}" for index in range(20)]
     write_annotations(data / "a.csv", videos)

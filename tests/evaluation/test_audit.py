@@ -94,7 +94,7 @@ def test_an_audit_of_a_model_and_of_its_own_predictions(toy_run, tmp_path):
     (difference,) = report["differences"]
     assert difference["scores"]["ood"]["mIoU"] == pytest.approx(dict(value=0, low=0, high=0))
     page = (tmp_path / "r.html").read_text()
-    assert page.count("<img") == page.count('src="data:image/png') == 13 and "://" not in page
+    assert page.count("<img") == page.count('src="data:image/png') == 24 and "://" not in page
 
 
 def test_users_text_stays_text_in_the_page(tmp_path):

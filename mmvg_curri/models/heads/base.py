@@ -1,4 +1,4 @@
-"""What the grounder asks of a head. docs/own_parts.md gives the whole contract."""
+"""What the grounder asks of a head. docs/extending.md gives the whole contract."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -1,0 +1,66 @@
+"""The package's folders import only from those above them, and export their public names."""
+
+import ast
+import importlib
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+PACKAGE = ROOT / "mmvg_curri"
+ORDER = "utils structures moments ops datasets debias models evaluation engine video".split()
+ORDER += "visualization register apis benchmark cli __main__".split()
+FOLDERS = [name for name in ORDER if (PACKAGE / name).is_dir()]
+
+
+def layers_imported(source):
+    """Also inside functions, and through the names that the package's root hands on."""
+    for node in ast.walk(ast.parse(source)):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom):
+            assert node.level < 2
+            names = [f"{node.module}.{alias.name}" for alias in node.names if not node.level]
+        for root, _, rest in (name.partition(".") for name in names):
+            if root == "mmvg_curri" and (first := rest.split(".")[0]) != "__version__":
+                yield first if first in ORDER else "cli"
+
+
+def test_each_folder_imports_only_from_those_above_it():
+    # Each direct import points upwards, so every chain of them does.
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        if own != "__init__":
+            below = set(ORDER[ORDER.index(own) + 1 :])
+            assert not below.intersection(layers_imported(path.read_text())), path
+    sneaky = "def f():\n from mmvg_curri import GroundingInferencer\n import mmvg_curri.register"
+    assert list(layers_imported(sneaky)) == ["cli", "register"]
+
+
+def test_the_manual_lists_the_same_order():
+    cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/contributing.md").read_text(), re.M)
+    assert re.findall(r"`(\w+)", " ".join(cells)) == ORDER[:-1]
+
+
+@pytest.mark.parametrize("folder", [name for name in FOLDERS if name not in ("cli", "benchmark")])
+def test_each_subpackage_exports_its_names(folder):
+    package = importlib.import_module(f"mmvg_curri.{folder}")
+    assert package.__all__ and all(getattr(package, name) for name in package.__all__)
+    assert not hasattr(package, "nothing")
+
+
+@pytest.mark.parametrize(
+    ("statement", "unwanted"),
+    [
+        ("from mmvg_curri.debias import Debiaser", {"mmengine", "h5py"}),
+        ("from mmvg_curri.evaluation import query_scores", {"torch"}),
+        ("from mmvg_curri.datasets import read_annotations", {"torch"}),
+    ],
+)
+def test_imports_bring_only_what_they_need(statement, unwanted):
+    code = f"{statement}; import sys; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, check=True, text=True
+    )
+    assert not unwanted.intersection(loaded.stdout.split())
