@@ -97,9 +97,9 @@ def verdict(
 
 
 def _against_blind(baselines: Mapping[str, _Comparison]) -> tuple[bool | None, str]:
-    def named(name: str) -> str:
+    def named(name: str, comma: str = "") -> str:
         row = baselines[name]
-        return f'"{name}" scores {row.score:.1f} (its lead is {row.difference()}).'
+        return f'"{name}"{comma} scores {row.score:.1f} (difference {row.difference()}).'
 
     unbeaten = [name for name, row in baselines.items() if row.high <= 0]
     unsure = [name for name, row in baselines.items() if row.low <= 0]
@@ -108,7 +108,7 @@ def _against_blind(baselines: Mapping[str, _Comparison]) -> tuple[bool | None, s
         return False, f"It does not beat every blind baseline: {named(best)}"
     if unsure:
         return None, f"We cannot tell whether it beats every blind baseline: {named(best)}"
-    return True, f"It beats every blind baseline, of which {named(best)}"
+    return True, f"It beats every blind baseline: the best one, {named(best, ',')}"
 
 
 def _under_change(row: _Comparison, margin: float, change: str) -> tuple[bool | None, str]:
