@@ -2,10 +2,12 @@
 
 import copy
 import json
+import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from itertools import repeat
 from multiprocessing import get_context, set_start_method
 from pathlib import Path
@@ -19,12 +21,13 @@ from mmvg_curri.apis import runs
 from mmvg_curri.apis.configs import build_dataset, data_source, scoring_options
 from mmvg_curri.apis.predicting import load_grounder, predict
 from mmvg_curri.engine.checkpoints import plain_data
+from mmvg_curri.evaluation.lengths import metric_names, split_scores
 from mmvg_curri.evaluation.probes import parse_split
-from mmvg_curri.evaluation.recall import mean_scores, query_scores
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.files import parse_json, read_text, write_text
 
 FORMAT_VERSION = 1
+_RESULT = "result.json"
 _STAGES = "default_hooks.curriculum.stages"
 
 
@@ -68,17 +71,35 @@ def sweep(
     for cfg in rows.values():
         for split in splits:
             data_source(cfg).file(parse_split(split)[0])
-    order = [(name, seed) for seed in seeds for name in rows]
-    configs = [with_overrides(rows[name], {"randomness.seed": seed}) for name, seed in order]
-    folders = [places[name] / f"seed{seed}" for name, seed in order]
-    if jobs == 1:
-        results = list(map(_finish, configs, folders, repeat(splits)))
-    else:
-        threads = max(1, torch.get_num_threads() // jobs)
-        with ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (threads,)) as pool:
-            results = list(pool.map(_finish, configs, folders, repeat(splits)))
-    done = dict(zip(order, results, strict=True))
+    # A row that only answers differently from an earlier one is scored on that row's weights.
+    trainings = {name: _training_settings(cfg) for name, cfg in rows.items()}
+    trainers = {name: next(n for n in rows if trainings[n] == trainings[name]) for name in rows}
+    done: dict[tuple[str, int], runs.Scores] = {}
+    with ExitStack() as stack:
+        run_all: Any = map
+        if jobs > 1:
+            threads = max(1, torch.get_num_threads() // jobs)
+            pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (threads,))
+            run_all = stack.enter_context(pool).map
+        for trains in (True, False):
+            order = [(n, seed) for seed in seeds for n in rows if (trainers[n] == n) == trains]
+            configs = [with_overrides(rows[n], {"randomness.seed": seed}) for n, seed in order]
+            folders = [places[name] / f"seed{seed}" for name, seed in order]
+            sources = [places[trainers[name]] / f"seed{seed}" for name, seed in order]
+            results = run_all(_finish, configs, folders, sources, repeat(splits))
+            done.update(zip(order, results, strict=True))
     return {name: [done[name, seed] for seed in seeds] for name in rows}
+
+
+def _settings(cfg: Config) -> dict[str, Any]:
+    return {key: plain_data(value) for key, value in cfg.items() if key != "log_level"}
+
+
+def _training_settings(cfg: Config) -> dict[str, Any]:
+    settings = _settings(cfg)
+    settings["model"].pop("decoder", None)
+    (settings["model"].get("prior") or {}).pop("weight", None)
+    return settings
 
 
 def _start_worker(threads: int) -> None:
@@ -87,27 +108,36 @@ def _start_worker(threads: int) -> None:
     set_start_method(None, force=True)  # Left to the config, as in any other run.
 
 
-def _finish(cfg: Config, place: Path, splits: Sequence[str]) -> runs.Scores:
+def _finish(cfg: Config, place: Path, source: Path, splits: Sequence[str]) -> runs.Scores:
+    """The scores of the run in `place`, whose weights are those trained in `source`."""
     import_modules_from_strings(**cfg.get("custom_imports", {"imports": []}))
-    path = place / "result.json"
-    settings = {key: plain_data(value) for key, value in cfg.items() if key != "log_level"}
-    result = {"format_version": FORMAT_VERSION, "settings": settings, "scores": {}}
+    path, settings = place / _RESULT, _settings(cfg)
+    result: Any = {"format_version": FORMAT_VERSION, "settings": settings, "scores": {}}
     if path.exists():
         result = parse_json(read_text(path), str(path))
         if result["settings"] != settings or result["format_version"] != FORMAT_VERSION:
             raise UserError(f"{place} holds a run with other settings; choose another --work-dir")
-    scores: Any = result["scores"]
     if "checkpoint" not in result:
         write_text(path, json.dumps(result))
-        cfg.work_dir = str(place)
-        result["checkpoint"] = runs.train(cfg, resume="auto")[1].name
+        if source == place:
+            cfg.work_dir = str(place)
+            result["checkpoint"] = runs.train(cfg, resume="auto")[1].name
+        else:
+            trained = parse_json(read_text(source / _RESULT), str(source / _RESULT))
+            result["checkpoint"] = os.path.relpath(source / trained["checkpoint"], place)
         write_text(path, json.dumps(result))
-    for name in [name for name in splits if name not in scores]:
+    scores, options, cuts = result["scores"], scoring_options(cfg), data_source(cfg).length_cuts
+    # The first release stored no recall by length.
+    wanted = {name for name in metric_names(**options) if "-" not in name}
+    model = None
+    for name in [name for name in splits if not wanted <= scores.get(name, {}).keys()]:
+        if model is None:
+            model, _ = load_grounder(place / result["checkpoint"], cfg)
+            runs.settle_decoder(model, cfg)
         split, probe = parse_split(name)
         dataset = build_dataset(cfg, split)
         dataset.full_init()
-        model, _ = load_grounder(place / str(result["checkpoint"]), cfg)
         answers = predict(model, probe(dataset), cfg.test_dataloader.batch_size)
-        scores[name] = mean_scores(query_scores(*answers, **scoring_options(cfg)))
+        scores[name] = split_scores(*answers, cuts, **options)
         write_text(path, json.dumps(result))
     return scores

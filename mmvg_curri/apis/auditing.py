@@ -51,7 +51,8 @@ def audit(
     cfg: Config | None = None
     files: Splits
     if isinstance(data, Mapping):
-        files = Splits({name: str(Path(file).absolute()) for name, file in data.items()})
+        paths = {name: str(Path(file).absolute()) for name, file in data.items()}
+        files = Splits(paths, val_share=None)
         title = Path(list(data.values())[-1]).stem
     else:
         cfg = data if isinstance(data, Config) else load_config(data)
@@ -67,7 +68,7 @@ def audit(
     order = sorted(systems, key=lambda name: _runs_here(systems[name]))
     done = {name: _system(name, systems[name], cfg, tests, shifts) for name in order}
     everyone = [done[name] for name in systems] + blind
-    report = compare(splits, everyone)
+    report = compare(splits, everyone, files.length_cuts)
     if out is not None:
         write_text(out, render_report(title, report, splits, everyone))
         write_text(Path(out).with_suffix(".json"), json.dumps(report, indent=1))

@@ -12,6 +12,7 @@ from mmengine.registry import DATASETS, MODELS
 import mmvg_curri.register  # noqa: F401
 from mmvg_curri.datasets.dataset import GroundingDataset, source_of
 from mmvg_curri.datasets.source import DataSource
+from mmvg_curri.evaluation.recall import OPTIONS
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.utils.compat import FormattedOnceConfig
 from mmvg_curri.utils.errors import UserError, first_line
@@ -81,8 +82,7 @@ def data_source(cfg: Config) -> DataSource:
 
 def scoring_options(cfg: Config) -> dict[str, Any]:
     """The test evaluator's options that `query_scores` takes."""
-    names = ("ranks", "thresholds", "clip", "inclusive")
-    return {name: value for name, value in cfg.test_evaluator.items() if name in names}
+    return {name: value for name, value in cfg.test_evaluator.items() if name in OPTIONS}
 
 
 def build_model(cfg: Config) -> Grounder:

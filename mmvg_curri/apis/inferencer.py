@@ -50,6 +50,8 @@ class GroundingInferencer:
         checkpoint: One of ours, which is all that it needs. Without one, a training-free scorer
             answers from the similarities of the image-text `model`.
         device: By default the GPU, where there is one.
+        prior_weight: How much to expect moments where training had them, from 0 (not at all)
+            to 1, for a checkpoint with a prior. By default its own.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class GroundingInferencer:
         *,
         model: str = DEFAULT_IMAGE_TEXT_MODEL,
         device: str | None = None,
+        prior_weight: float | None = None,
     ) -> None:
         self._name, self._device = str(checkpoint or model), device
         self._extractors: list[Extractor] = []
@@ -67,6 +70,10 @@ class GroundingInferencer:
             self._extractors = [self._scorer.extractor]
         else:
             self._scorer = TrainedScorer(checkpoint, device)
+        if prior_weight is not None:
+            if not isinstance(self._scorer, TrainedScorer) or self._scorer.model.prior is None:
+                raise UserError(f"{self._name} has no position prior, so it takes no prior weight")
+            self._scorer.model.prior.weight = prior_weight
 
     @property
     def training_free(self) -> bool:

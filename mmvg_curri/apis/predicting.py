@@ -37,6 +37,7 @@ def load_grounder(
         model = MODELS.build(settings["model"] if cfg is None else cfg.model)
     checkpoints.check_fit(model, checkpoint["state_dict"], str(path))
     model.load_state_dict(checkpoint["state_dict"])
+    checkpoints.restore_choices(model, checkpoint["meta"])
     return model.to(device or get_device()).eval(), checkpoint["meta"]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +17,13 @@ from mmvg_curri.apis.predicting import load_grounder, predict
 from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.datasets.stored import StoredSplit
-from mmvg_curri.evaluation import absence, probes
+from mmvg_curri.evaluation import probes
+from mmvg_curri.evaluation.lengths import split_scores
 from mmvg_curri.evaluation.systems import System, probed_system
 from mmvg_curri.models import Grounder
 from mmvg_curri.structures import DataRecord, Query
 
-
-def calibrate_absence(model: Grounder, val: GroundingDataset) -> float | None:
-    """The top score below which a sentence is taken to be absent, or None without false pairs."""
-    true, false = (predict(model, copy(val))[1] for copy in (probes.unchanged, probes.absent))
-    return absence.threshold_between(true, false)
+_PRIOR_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 def _datasets(cfg: Config, tests: Sequence[str]) -> dict[str, GroundingDataset]:
@@ -81,7 +79,23 @@ def probe_checkpoint(
         replace(example, score_map=_score_map(model, example.query, datasets[tests[-1]]))
         for example in system.examples
     ]
+    if model.prior is not None:
+        system.prior = _prior_curve(model, {split: datasets[split] for split in tests})
     return system
+
+
+def _prior_curve(model: Grounder, tests: Mapping[str, GroundingDataset]) -> dict[str, Any]:
+    prior: Any = model.prior
+    own, curve = prior.weight, []
+    for weight in sorted({*_PRIOR_WEIGHTS, own}):
+        prior.weight = weight
+        scores = {
+            name: split_scores(*predict(model, probes.unchanged(split)), split.splits.length_cuts)
+            for name, split in tests.items()
+        }
+        curve.append({"weight": weight, "scores": scores})
+    prior.weight = own
+    return {"weight": own, "curve": curve}
 
 
 @torch.no_grad()

@@ -8,16 +8,18 @@ from pathlib import Path
 import torch
 from mmengine.config import Config
 from mmengine.dist import barrier
+from mmengine.logging import print_log
 from mmengine.registry import OPTIMIZERS
 from mmengine.runner import Runner
 
-from mmvg_curri.apis.configs import blamed_on, data_source, dataloader_config
+from mmvg_curri.apis.calibration import calibrate_absence, choose_decoder, leaves_choice_to_val
+from mmvg_curri.apis.configs import blamed_on, build_dataset, data_source, dataloader_config
 from mmvg_curri.apis.predicting import load_grounder
-from mmvg_curri.apis.probing import calibrate_absence
 from mmvg_curri.engine import checkpoints
 from mmvg_curri.engine.checkpoint_hook import BEST, LAST, POINTER, refuse_used_folder
 from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.engine.wrappers import grounder_of
+from mmvg_curri.models import Grounder
 from mmvg_curri.structures import DataRecord
 from mmvg_curri.utils import compat
 from mmvg_curri.utils.errors import UserError
@@ -87,17 +89,27 @@ def train(cfg: Config, resume: str | None = None) -> tuple[Runner, Path]:
     runner.train()
     chosen = folder / (BEST if (folder / BEST).exists() else LAST)
     if runner.val_loop is not None and runner.rank == 0:
-        _add_absent_threshold(chosen, runner)
+        _add_choices_of_val(chosen, runner)
     barrier()
     return runner, chosen
 
 
-def _add_absent_threshold(path: Path, runner: Runner) -> None:
+def _add_choices_of_val(path: Path, runner: Runner) -> None:
     model, _ = load_grounder(path, runner.cfg)
-    val = runner.val_dataloader.dataset
-    checkpoint = checkpoints.read_checkpoint(path)
+    checkpoint, val = checkpoints.read_checkpoint(path), runner.val_dataloader.dataset
+    if leaves_choice_to_val(model):
+        checkpoint["meta"]["decoder_sharpness"] = choose_decoder(model, val)
     checkpoint["meta"]["absent_threshold"] = calibrate_absence(model, val)
     checkpoints.write_checkpoint(path, checkpoint)
+
+
+def settle_decoder(model: Grounder, cfg: Config) -> None:
+    """Choose the decoder on val now, for a checkpoint that holds no choice."""
+    if leaves_choice_to_val(model) and getattr(model.decoder, "chosen", None) is None:
+        if "val" not in data_source(cfg).names or not cfg.get("val_dataloader"):
+            print_log("No val to choose the decoder on, so the likeliest answers", "current")
+        else:
+            choose_decoder(model.eval(), build_dataset(cfg, "val"))
 
 
 def _check_resumable(path: str, cfg: Config) -> None:
@@ -126,6 +138,7 @@ def test(
     if not compat.is_training_run(runner):
         runner.call_hook("before_run")
     runner.load_checkpoint(str(checkpoint))
+    settle_decoder(grounder_of(runner), cfg)
     scores = {}
     for split in splits:
         if split == "train":

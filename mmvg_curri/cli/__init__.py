@@ -28,6 +28,7 @@ COMMANDS = (
     "benchmark",
     "convert_2dtan",
     "make_clip_subset",
+    "make_caption_set",
 )
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from mmvg_curri.cli import options
 from mmvg_curri.utils.errors import UserError
 
+_METRICS = ["R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7", "bR1@0.5"]
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command line."""
@@ -29,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="default: the test splits; add +shuffled, +shifted, +rolled or +cropped for a probe",
     )
-    parser.add_argument("--metrics", nargs="+", default=["R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7"])
+    parser.add_argument("--metrics", nargs="+", help=f"default: {' '.join(_METRICS)}")
     parser.add_argument("--reference", help="the row to take differences from (default: the first)")
     parser.add_argument("--format", choices=["markdown", "latex", "csv"], default="markdown")
     parser.add_argument("--work-dir", type=Path, help="runs and tables (default: in work_dirs/)")
@@ -41,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     """Finish the sweep, write its table in all three forms, and print one."""
     from mmvg_curri.apis import ablation
     from mmvg_curri.apis.configs import data_source, scoring_options
-    from mmvg_curri.evaluation.recall import metric_names
+    from mmvg_curri.evaluation.lengths import metric_names
     from mmvg_curri.utils.files import write_text
     from mmvg_curri.visualization import seed_tables
 
@@ -61,12 +63,13 @@ def run(args: argparse.Namespace) -> None:
     if reference not in rows:
         raise UserError(f"--reference {reference!r} is none of the rows {list(rows)}")
     known = metric_names(**scoring_options(configs[0]))
-    if unknown := set(args.metrics) - set(known):
+    metrics = args.metrics or _METRICS
+    if unknown := set(metrics) - set(known):
         raise UserError(f"--metrics {min(unknown)!r} is none of {', '.join(known)}")
     splits = args.splits or data_source(configs[0]).scored_names
     with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
         results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
-    cells = seed_tables.summarize(results, splits, args.metrics, reference)
+    cells = seed_tables.summarize(results, splits, metrics, reference)
     tables = {
         "markdown": ("table.md", seed_tables.as_markdown(cells)),
         "latex": ("table.tex", seed_tables.as_latex(cells)),

@@ -9,6 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command line."""
     options.add_inferencer(parser)
     parser.add_argument("--port", type=options.whole_number(1), default=7860)
+    options.add_prior_weight(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -80,8 +80,18 @@ def add_inferencer(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_prior_weight(parser: argparse.ArgumentParser) -> None:
+    """The one number by which a checkpoint trusts its position prior."""
+    parser.add_argument(
+        "--prior-weight",
+        type=float,
+        metavar="WEIGHT",
+        help="1 expects moments where training had them, 0 anywhere (default: the checkpoint's)",
+    )
+
+
 def inferencer_from(args: argparse.Namespace) -> "GroundingInferencer":
-    """Build what `add_inferencer` describes."""
+    """Build what `add_inferencer` and `add_prior_weight` describe."""
     from mmvg_curri.apis.configs import blamed_on, look_for_modules_in
     from mmvg_curri.apis.inferencer import GroundingInferencer
 
@@ -89,7 +99,7 @@ def inferencer_from(args: argparse.Namespace) -> "GroundingInferencer":
     with blamed_on("--imports"):
         for module in args.imports:
             importlib.import_module(module)
-    return GroundingInferencer(args.checkpoint, model=args.model)
+    return GroundingInferencer(args.checkpoint, model=args.model, prior_weight=args.prior_weight)
 
 
 def overrides(options: list[str]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the timeline (default: work_dirs/timeline.png, none with --json)",
     )
     parser.add_argument("--json", action="store_true", help="print a row of a prediction file")
+    options.add_prior_weight(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -59,8 +59,10 @@ class GroundingDataset(Dataset):
 
     @property
     def metainfo(self) -> dict[str, Any]:
-        """What MMEngine compares when it resumes a run."""
-        return {"num_clips": self.num_clips}
+        """What MMEngine compares for train when it resumes, and hands the other splits' metric."""
+        if self.split == "train":
+            return {"num_clips": self.num_clips}
+        return {"num_clips": self.num_clips, "length_cuts": self.splits.length_cuts}
 
     @property
     def stores(self) -> list[FeatureStore]:

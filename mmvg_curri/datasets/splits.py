@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
 
 from mmvg_curri.datasets.annotations import read_annotations
 from mmvg_curri.structures import Query
 from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.paths import existing_data_path
+from mmvg_curri.utils.paths import data_path, existing_data_path
 
 
 class Splits:
@@ -14,17 +17,19 @@ class Splits:
 
     Args:
         val_share: The share of train's videos that become val where no val file is named.
+            None holds none out.
         source: Where to get the files, for the message about a missing one.
     """
 
     def __init__(
-        self, files: Mapping[str, str | None], val_share: float = 0.1, source: str = ""
+        self, files: Mapping[str, str | None], val_share: float | None = 0.1, source: str = ""
     ) -> None:
         if not isinstance(files, Mapping) or not any(files.values()):
             raise UserError(f"annotations must be like dict(train=FILE, test=FILE), got {files!r}")
         self.files = {name: file for name, file in files.items() if file}
-        self.val_share, self.source = val_share, source
-        self._holds_out_val = "train" in self.files and "val" not in self.files
+        self.val_share, self.source = val_share or 0, source
+        lacks_val = "train" in self.files and "val" not in self.files
+        self._holds_out_val = lacks_val and val_share is not None
         self._parsed: dict[str, list[Query]] = {}
 
     @property
@@ -62,6 +67,14 @@ class Splits:
             return queries
         held_out = self._held_out_videos(queries)
         return [query for query in queries if (query.video_id in held_out) == (name == "val")]
+
+    @cached_property
+    def length_cuts(self) -> list[float] | None:
+        """The thirds of the training labels' lengths in shares, or None if they are not at hand."""
+        if "train" not in self.files or not data_path(self.files["train"]).exists():
+            return None
+        lengths = [query.length for query in self.read("train") if query.shares]
+        return np.quantile(lengths, [1 / 3, 2 / 3]).tolist() if lengths else None
 
     def _held_out_videos(self, queries: Sequence[Query]) -> set[str]:
         # Ordered by a hash, so that neither the seed nor the file's order changes val.

@@ -40,12 +40,13 @@ class WholeCheckpointHook(Hook):
     best before the last, so a kill at any moment only makes the run repeat that epoch.
 
     Args:
-        save_best: The metric to maximise. Of equal epochs the first is kept.
+        save_best: The metric to maximise. Of equal epochs the first is kept. None keeps the
+            latest, which suits a learning rate that ends near zero.
     """
 
     priority = "VERY_LOW"
 
-    def __init__(self, save_best: str = "R1@0.7") -> None:
+    def __init__(self, save_best: str | None = "R1@0.7") -> None:
         self.save_best = save_best
         self._best_score = -math.inf
         self._saved_epoch = 0
@@ -63,14 +64,17 @@ class WholeCheckpointHook(Hook):
             for leftover in Path(runner.work_dir).glob(".*.partial"):
                 leftover.unlink()
         self._saved_epoch, self._training = runner.epoch, True
+        checkpoints.restore_choices(grounder_of(runner), {})  # They were for other weights.
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         """Save the epoch, as the best too if it is."""
         if not self._training:
             return
-        if self.save_best not in metrics:
+        if self.save_best is None:
+            self._save(runner, BEST)
+        elif self.save_best not in metrics:
             raise UserError(f"save_best={self.save_best!r} is none of {', '.join(metrics)}")
-        if metrics[self.save_best] > self._best_score:
+        elif metrics[self.save_best] > self._best_score:
             self._best_score = float(metrics[self.save_best])
             self._save(runner, BEST)
             runner.logger.info(f"Best {self.save_best} so far: {self._best_score:.2f}")
@@ -97,6 +101,7 @@ class WholeCheckpointHook(Hook):
             checkpoints.check_same_grid(meta["settings"], runner.cfg, where)
         if compat.resumes(runner) and "optimizer" in checkpoint:
             self._best_score = meta["best_score"]
+        checkpoints.restore_choices(grounder_of(runner), meta)
 
     def _save_last(self, runner: Runner) -> None:
         if runner.epoch > self._saved_epoch:

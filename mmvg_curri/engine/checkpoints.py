@@ -13,6 +13,7 @@ from mmengine.config import Config
 from torch import nn
 
 from mmvg_curri import __version__
+from mmvg_curri.models import Grounder
 from mmvg_curri.structures import DataRecord
 from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.files import whole_file
@@ -108,6 +109,12 @@ def check_fit(model: nn.Module, weights: Mapping[str, torch.Tensor], where: str)
     if faults:
         more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
         raise UserError(f"{where} does not fit the config: {faults[0]}{more}")
+
+
+def restore_choices(model: Grounder, meta: Mapping[str, Any]) -> None:
+    """Give the model's decoder what val chose for these weights, if it did."""
+    if model.decoder is not None:
+        model.decoder.chosen = meta.get("decoder_sharpness")
 
 
 def check_same_grid(settings: Mapping[str, Any], cfg: Config, where: str) -> None:

@@ -15,8 +15,8 @@ class CurriculumLossHook(Hook):
     """Sets the grounder's weights from the epoch alone, so that resuming needs no state.
 
     Args:
-        stages: For each of the model's negatives and moves, the fields of a `Stage`, or None
-            to leave it out.
+        stages: For each of the model's negatives, moves and batch losses, the fields of a
+            `Stage`, or None to leave it out.
     """
 
     def __init__(self, stages: Mapping[str, dict | None] | None = None) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmvg_curri.evaluation.intervals import RESAMPLES, bootstrap_means
+from mmvg_curri.evaluation.lengths import balanced_scores, length_groups
 from mmvg_curri.evaluation.recall import query_scores
 from mmvg_curri.evaluation.systems import System
 from mmvg_curri.evaluation.verdict import verdict
@@ -16,24 +17,38 @@ from mmvg_curri.structures import Query, count_repairs
 FORMAT_VERSION = 1
 _BINS = 5
 
+Cuts = Sequence[float] | None
+
 
 @dataclass(frozen=True)
 class _Estimate:
-    """Metrics with their bootstrap draws, which can be subtracted."""
+    """By metric, its value followed by its bootstrap draws. Two can be subtracted."""
 
-    names: list[str]
-    values: np.ndarray
-    draws: np.ndarray
+    draws: dict[str, np.ndarray]
 
     def __sub__(self, other: "_Estimate") -> "_Estimate":
-        return _Estimate(self.names, self.values - other.values, self.draws - other.draws)
+        shared = [name for name in self.draws if name in other.draws]
+        return _Estimate({name: self.draws[name] - other.draws[name] for name in shared})
 
     def as_json(self) -> dict[str, dict[str, float]]:
-        table = np.vstack([self.values, np.percentile(self.draws, [2.5, 97.5], axis=0)]).T.tolist()
-        return {
-            name: dict(zip(("value", "low", "high"), row, strict=True))
-            for name, row in zip(self.names, table, strict=True)
-        }
+        found = {}
+        for name, own in self.draws.items():
+            low, high = np.nanpercentile(own[1:], [2.5, 97.5]).tolist()
+            found[name] = {"value": float(own[0]), "low": low, "high": high}
+        return found
+
+
+def _estimate(
+    queries: Sequence[Query], scores: Mapping[str, np.ndarray], cuts: Cuts, seed: int
+) -> _Estimate:
+    videos = [query.video_id for query in queries]
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return np.vstack([values.mean(axis=0), bootstrap_means(values, videos, seed)])
+
+    draws = dict(zip(scores, means(np.stack(list(scores.values()), axis=1)).T, strict=True))
+    by_length = balanced_scores(scores, length_groups(queries, cuts), means) if cuts else {}
+    return _Estimate(draws | by_length)
 
 
 def _recall_by_bin(queries: Sequence[Query], hits: np.ndarray) -> dict[str, list[dict[str, Any]]]:
@@ -55,19 +70,23 @@ def _recall_by_bin(queries: Sequence[Query], hits: np.ndarray) -> dict[str, list
     return result
 
 
-def audit(splits: Mapping[str, Sequence[Query]], systems: Sequence[System]) -> dict[str, Any]:
-    """The report as plain data. Differences between systems are paired: they share their draws."""
+def audit(
+    splits: Mapping[str, Sequence[Query]], systems: Sequence[System], cuts: Cuts = None
+) -> dict[str, Any]:
+    """The report as plain data. Differences between systems are paired: they share their draws.
+
+    Args:
+        cuts: The two lengths, in shares of the video, between short, middle and long moments.
+    """
     report: dict[str, Any] = {"format_version": FORMAT_VERSION, "resamples": RESAMPLES}
     report["splits"] = {name: _describe(queries) for name, queries in splits.items()}
+    report["length_cuts"] = cuts
     report["systems"], estimates = [], {}
     for system in systems:
         own, bins = {}, {}
         for split, ranked in system.answers.items():
             scores = query_scores(splits[split], ranked)
-            values = np.stack(list(scores.values()), axis=1)
-            videos = [query.video_id for query in splits[split]]
-            draws = bootstrap_means(values, videos, seed=list(splits).index(split))
-            own[split] = _Estimate(list(scores), values.mean(axis=0), draws)
+            own[split] = _estimate(splits[split], scores, cuts, seed=list(splits).index(split))
             bins[split] = _recall_by_bin(splits[split], scores["R1@0.5"])
         if "iid" in own and "ood" in own:
             own["gap"] = own["iid"] - own["ood"]
@@ -81,6 +100,7 @@ def audit(splits: Mapping[str, Sequence[Query]], systems: Sequence[System]) -> d
             {"name": system.name, "kind": system.kind}
             | {"scores": {split: estimate.as_json() for split, estimate in own.items()}}
             | {"probes": system.probes, "recall_by": bins, "examples": examples}
+            | ({"prior": system.prior} if system.prior else {})
         )
     report["differences"] = [
         {

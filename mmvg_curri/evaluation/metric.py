@@ -10,12 +10,13 @@ from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
 from mmvg_curri.datasets.predictions import write_predictions
-from mmvg_curri.evaluation.recall import RANKS, THRESHOLDS, mean_scores, query_scores
+from mmvg_curri.evaluation.lengths import split_scores
+from mmvg_curri.evaluation.recall import OPTIONS, RANKS, THRESHOLDS
 
 
 @METRICS.register_module()
 class DiscountedRecall(BaseMetric):
-    """R@n, dR@n and mIoU in percent. See `query_scores` for the options.
+    """R@n, dR@n, mIoU and recall by length, in percent. See `query_scores` for the options.
 
     Args:
         dump: A file to write the predictions to.
@@ -64,6 +65,6 @@ class DiscountedRecall(BaseMetric):
         queries, ranked = zip(*results, strict=True)
         if self.dump and is_main_process():
             write_predictions(self.dump, queries, ranked)
-        return mean_scores(
-            query_scores(queries, ranked, self.ranks, self.thresholds, self.clip, self.inclusive)
-        )
+        cuts = (self.dataset_meta or {}).get("length_cuts")
+        options = {name: getattr(self, name) for name in OPTIONS}
+        return split_scores(queries, ranked, cuts, **options)

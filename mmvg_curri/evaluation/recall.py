@@ -1,7 +1,6 @@
 """Recall, discounted recall and mean IoU."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from mmvg_curri.structures import Query, Ranked
 
 RANKS = (1, 5)
 THRESHOLDS = (0.3, 0.5, 0.7)
+OPTIONS = ("ranks", "thresholds", "clip", "inclusive")
 
 
 def query_scores(
@@ -55,11 +55,6 @@ def query_scores(
     return {**scores, "mIoU": best(iou, 1)}
 
 
-def metric_names(**options: Any) -> list[str]:
-    """The keys that `query_scores` gives with these options."""
-    return list(query_scores([Query("", "", "", ((0, 1),), 1)], [[]], **options))
-
-
 def mean_scores(scores: Mapping[str, np.ndarray]) -> dict[str, float]:
     """Average `query_scores` over the queries."""
     return {name: float(values.mean()) for name, values in scores.items()}
@@ -69,8 +64,12 @@ def score_table(splits: Mapping[str, Mapping[str, float]]) -> str:
     """Metrics by split as text, with the gap from iid to ood where both are given."""
     columns = dict(splits)
     if "iid" in splits and "ood" in splits:
-        columns["gap"] = {name: iid - splits["ood"][name] for name, iid in splits["iid"].items()}
-    lines = [f"{'metric':<10}" + "".join(f"{split:>9}" for split in columns)]
-    for name in next(iter(columns.values())):
-        lines.append(f"{name:<10}" + "".join(f"{row[name]:9.2f}" for row in columns.values()))
+        iid, ood = splits["iid"], splits["ood"]
+        columns["gap"] = {name: iid[name] - ood[name] for name in iid if name in ood}
+    names = dict.fromkeys(name for row in sorted(columns.values(), key=len)[::-1] for name in row)
+    width = max(10, *(len(name) + 1 for name in names))
+    lines = ["metric".ljust(width) + "".join(f"{split:>9}" for split in columns)]
+    for name in names:
+        cells = (f"{row[name]:9.2f}" if name in row else "-".rjust(9) for row in columns.values())
+        lines.append(name.ljust(width) + "".join(cells))
     return "\n".join(lines)

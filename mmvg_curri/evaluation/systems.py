@@ -32,6 +32,7 @@ class System:
         kind: "model" if it was probed, else "predictions" or "blind".
         changed: By split and probe, its answers on the videos that the probe changed.
         probes: By split and probe, the figures for the report.
+        prior: A checkpoint's own prior ``weight``, and a ``curve`` of its scores at others.
     """
 
     name: str
@@ -40,6 +41,7 @@ class System:
     probes: dict[str, dict[str, Any]] = field(default_factory=dict)
     examples: list[Example] = field(default_factory=list)
     changed: dict[str, dict[str, Answers]] = field(default_factory=dict)
+    prior: dict[str, Any] = field(default_factory=dict)
 
 
 def blind_systems(train: Sequence[Query], tests: Mapping[str, Sequence[Query]]) -> list[System]:

@@ -9,6 +9,7 @@ from torch import Tensor
 from mmvg_curri.models.heads.base import HeadOutput, map_output
 from mmvg_curri.moments.nms import temporal_nms
 from mmvg_curri.utils import compat
+from mmvg_curri.utils.errors import UserError
 
 if TYPE_CHECKING:
     from mmvg_curri.models.grounder import Grounder
@@ -16,8 +17,27 @@ if TYPE_CHECKING:
 
 def decode(model: "Grounder", output: HeadOutput) -> tuple[Tensor, Tensor]:
     """(B, K, 2) or shared (K, 2) windows, cut to the video, and (B, K) scores, in float64."""
-    windows, scores = model.head.decode(in_float64(output))
-    return windows.clamp(0, 1), scores
+    output = in_float64(output)
+    if model.prior is not None:
+        output = with_prior(model, output, model.prior.weight)
+    windows, scores = model.head.decode(output)
+    windows = windows.clamp(0, 1)
+    return windows, scores if model.decoder is None else model.decoder(windows, scores)
+
+
+def with_prior(model: "Grounder", output: HeadOutput, weight: float = 1.0) -> HeadOutput:
+    """`output` with `weight` times the model's prior, if it has one, added to its "logits"."""
+    if model.prior is None:
+        return output
+    windows, logits = model.head.candidates(), output.get("logits")
+    if windows is None:
+        windows = model.head.decode(in_float64(output))[0].detach()
+    if logits is None or logits.shape[1:] != windows.shape[-2:-1]:
+        raise UserError(
+            f"{type(model.head).__name__}: a prior needs 'logits' in the output, with one for "
+            f"each of the {windows.shape[-2]} windows"
+        )
+    return {**output, "logits": logits + weight * model.prior(windows).to(logits)}
 
 
 def in_float64(output: HeadOutput) -> HeadOutput:

@@ -37,9 +37,12 @@ class Grounder(BaseModel):
         standardize: Centre and scale features by the training set's statistics.
         chunk_size: The most queries that pass through the model at once in training.
         top_n: The number of moments in an answer.
+        batch_losses: Losses across the batch by name, each adding the term ``loss_<name>``.
+        prior: A module that gives each window a term, which is added to the head's "logits".
+        decoder: A module that scores the head's windows anew before they are ranked.
 
     Attributes:
-        weights: By name, a negative's loss weight or the share of rows that a move changes.
+        weights: By name, the weight of a loss or the share of rows that a move changes.
             `CurriculumLossHook` sets them. What has weight 0 is not computed.
         left_out: The names that the curriculum never brings in.
         data: What `fit_to` saw, which checkpoints record.
@@ -57,6 +60,9 @@ class Grounder(BaseModel):
         standardize: bool = False,
         chunk_size: int | None = None,
         top_n: int = 5,
+        batch_losses: Mapping[str, dict | None] | None = None,
+        prior: dict | None = None,
+        decoder: dict | None = None,
     ) -> None:
         super().__init__()
         check_kind(negative_loss)
@@ -72,7 +78,11 @@ class Grounder(BaseModel):
         self.negatives, self.moves = _build_named(negatives), _build_named(moves)
         self.negative_filter = MODELS.build(negative_filter) if negative_filter else None
         self.negative_loss, self.chunk_size, self.top_n = negative_loss, chunk_size, top_n
-        self.weights = dict.fromkeys([*self.negatives, *self.moves], 0.0)
+        self.batch_losses = _build_named(batch_losses)
+        self.prior = MODELS.build(prior) if prior else None
+        self.decoder = MODELS.build(decoder) if decoder else None
+        self.weights = dict.fromkeys([*self.negatives, *self.moves, *self.batch_losses], 0.0)
+        training.check_parts(self)
         self.left_out: set[str] = set()
         self.head_checked = False
         self.data: DataRecord | None = None

@@ -10,7 +10,7 @@ from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from mmvg_curri.debias.losses import normalised_form
-from mmvg_curri.models.answering import in_float64
+from mmvg_curri.models.answering import in_float64, with_prior
 from mmvg_curri.models.heads.base import GroundingHead, HeadOutput
 from mmvg_curri.models.text.encoder import EncodedText
 from mmvg_curri.structures import Query
@@ -86,7 +86,7 @@ def try_out(model: "Grounder", clips: Tensor, queries: Sequence[Query], windows:
             head.encode_video(inputs[0]), EncodedText(inputs[1], text.mask, inputs[2])
         )
         check_output(head, output, rows)
-        terms = head.loss(output, windows[:rows])
+        terms = head.loss(with_prior(model, output), windows[:rows])
         check_terms(head, terms, rows)
         _check_names(model, terms)
         total = _trained_total(head, terms)

@@ -11,13 +11,24 @@ from torch import Tensor, nn
 from mmvg_curri.datasets.batch import padded_shares, video_rows
 from mmvg_curri.debias.batch import draw_batch
 from mmvg_curri.models import head_checks
+from mmvg_curri.models.answering import with_prior
 from mmvg_curri.models.heads.base import HeadOutput, map_output
 from mmvg_curri.models.training_batch import TrainingBatch
 from mmvg_curri.structures import Query
 from mmvg_curri.utils import compat
+from mmvg_curri.utils.errors import UserError
 
 if TYPE_CHECKING:
     from mmvg_curri.models.grounder import Grounder
+
+
+def check_parts(model: "Grounder") -> None:
+    """Refuse parts that cannot train together."""
+    names = [*model.negatives, *model.moves, *model.batch_losses]
+    if doubled := [name for name in model.batch_losses if names.count(name) > 1]:
+        raise UserError(f"the batch loss {doubled[0]!r} shares its name with a negative or move")
+    if model.batch_losses and model.chunk_size:
+        raise UserError("a loss across the batch needs it in one piece; set model.chunk_size=None")
 
 
 def draw(model: "Grounder", clips: Tensor, queries: Sequence[Query]) -> TrainingBatch:
@@ -55,7 +66,7 @@ def losses(model: "Grounder", batch: TrainingBatch) -> dict[str, Tensor]:
     output = map_output(output, lambda t: t.to(dtype) if t.is_floating_point() else t)
     edges = pairwise(accumulate(map(len, videos), initial=0))
     true, *false = (_rows(output, start, end) for start, end in edges)
-    own = model.head.loss(true, batch.windows)
+    own = model.head.loss(with_prior(model, true), batch.windows)
     head_checks.check_terms(model.head, own, len(batch.clips))
     terms = {name: values.sum() / batch.size for name, values in own.items()}
     for (name, negatives), part in zip(batch.negatives.items(), false, strict=True):
@@ -63,6 +74,11 @@ def losses(model: "Grounder", batch: TrainingBatch) -> dict[str, Tensor]:
         if len(negatives.rows):
             cost = model.head.negative_loss(part, model.negative_loss).sum()
         terms[f"loss_{name}"] = model.weights[name] * cost / max(batch.counts[name], 1)
+    width = model.head.channels
+    for name, across in model.batch_losses.items():
+        if model.weights[name] > 0:
+            pairs = units[: len(batch.clips), :, :width], text.sentence[:, :width], batch.windows
+            terms[f"loss_{name}"] = model.weights[name] * across(*pairs).sum() / batch.size
     return terms
 
 

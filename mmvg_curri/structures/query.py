@@ -29,6 +29,11 @@ class Query:
         """`clipped_windows` as shares of the video, the unit inside the model."""
         return [(start / self.duration, end / self.duration) for start, end in self.clipped_windows]
 
+    @property
+    def length(self) -> float:
+        """The longest of `shares`, or 0 without any."""
+        return max((end - start for start, end in self.shares), default=0.0)
+
 
 def tokenize(sentence: str) -> list[str]:
     """Lower-case runs of letters and digits."""

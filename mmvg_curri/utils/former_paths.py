@@ -24,7 +24,7 @@ MOVED = {
     "engine.configs": ["apis.configs"],
     "engine.curriculum": ["debias.curriculum", "engine.curriculum_hook"],
     "engine.predicting": ["apis.predicting"],
-    "engine.probing": ["apis.probing"],
+    "engine.probing": ["apis.probing", "apis.calibration"],
     "engine.runs": ["apis.runs"],
 }
 _PREFIX = "mmvg_curri."

@@ -78,6 +78,35 @@ def recall_curve(systems: Sequence[Mapping[str, Any]], split: str, by: str) -> F
     return figure
 
 
+def prior_curve(prior: Mapping[str, Any], metric: str) -> Figure:
+    """A checkpoint's `metric` as its prior's weight moves: iid against ood, or else by split."""
+    figure = Figure((PANEL_WIDTH, 2.9), layout="constrained")
+    axes = figure.subplots()
+    weights = [point["weight"] for point in prior["curve"]]
+    splits = prior["curve"][0]["scores"]
+    scores = {split: [p["scores"][split][metric] for p in prior["curve"]] for split in splits}
+    if scores.keys() >= {"iid", "ood"}:
+        axes.plot(scores["iid"], scores["ood"], "o-", color=ANSWER_COLOUR, markersize=4)
+        labels: dict[tuple[float, float], list[str]] = {}
+        for weight, *place in zip(weights, scores["iid"], scores["ood"], strict=True):
+            labels.setdefault((*place,), []).append(f"{weight:g}")
+            if weight == prior["weight"]:
+                axes.plot(*place, "o", color=ANSWER_COLOUR, markersize=11, fillstyle="none")
+        for point, own in labels.items():
+            text = own[0] if len(own) == 1 else f"{own[0]} to {own[-1]}"
+            axes.annotate(text, point, (6, 5), textcoords="offset points", fontsize=9)
+        axes.set(xlabel=f"{metric} on iid", ylabel=f"{metric} on ood")
+        axes.margins(0.2)
+    else:
+        lines = [axes.plot(weights, own, "o-", markersize=4)[0] for own in scores.values()]
+        for name in axes.legend(lines, [f" {split}" for split in scores], fontsize=9).get_texts():
+            name.set_parse_math(False)
+        axes.axvline(prior["weight"], color="grey", linestyle=":")
+        axes.set(xlabel="the prior's weight", ylabel=metric)
+    axes.grid(alpha=0.3)
+    return figure
+
+
 def timeline(
     duration: float,
     moments: Ranked,

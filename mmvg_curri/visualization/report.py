@@ -73,7 +73,7 @@ def render_report(
         tests=tests,
         changes=list({p: 0 for s in sighted for own in s.changed.values() for p in own}),
         columns=list(report["systems"][-1]["scores"]),
-        metrics=HEADLINE_METRICS,
+        metrics=[*HEADLINE_METRICS, *(["bR1@0.5"] if report["length_cuts"] else [])],
         labelled=_densities(labelled, "Greens"),
         predicted={s.name: _densities(_predicted_shares(s, splits), "Blues") for s in sighted},
         legend={s["name"]: plots.system_colour(i, s["kind"]) for i, s in enumerate(curves)},
@@ -81,6 +81,11 @@ def render_report(
             split: [_inline(plots.recall_curve(curves, split, by)) for by in ("position", "length")]
             for split in tests
             if any(split in system["recall_by"] for system in curves)
+        },
+        priors={
+            s.name: [_inline(plots.prior_curve(s.prior, metric)) for metric in ("R1@0.5", "R1@0.7")]
+            for s in sighted
+            if s.prior
         },
         examples={system.name: list(map(_example, system.examples)) for system in sighted},
     )

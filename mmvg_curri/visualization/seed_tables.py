@@ -8,6 +8,7 @@ from dataclasses import astuple, dataclass, fields
 from statistics import fmean, stdev
 
 from mmvg_curri.evaluation.intervals import t_half_width
+from mmvg_curri.utils.errors import UserError
 
 FORMAT_VERSION = 1
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -38,13 +39,16 @@ def summarize(
     cells = []
     for row, seeds in results.items():
         for metric in metrics:
-            for split in splits:
+            # A split may have no moments of some length.
+            for split in [s for s in splits if all(metric in r[0][s] for r in results.values())]:
                 own = [scores[split][metric] for scores in seeds]
                 base = [scores[split][metric] for scores in results[reference]]
                 gains = [ours - theirs for ours, theirs in zip(own, base, strict=True)]
                 paired = (None, None) if row == reference else (fmean(gains), t_half_width(gains))
                 spread = stdev(own) if len(own) > 1 else None
                 cells.append(Cell(row, split, metric, len(own), fmean(own), spread, *paired))
+    if not cells:
+        raise UserError(f"the splits {', '.join(splits)} have no queries for {', '.join(metrics)}")
     return cells
 
 
