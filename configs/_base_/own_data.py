@@ -1,4 +1,4 @@
-# The recommended recipe, small, with the dataset left for you to name. See docs/data.md.
+# The small 2D-TAN with the plus recipe, with the dataset left for you to name.
 _base_ = "../curri_na/2dtan-small-plus_charades_cd_clip.py"
 
 train_dataloader = val_dataloader = test_dataloader = dict(

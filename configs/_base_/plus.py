@@ -1,4 +1,4 @@
-# The recommended recipe, chosen on val and on moved copies of it. See docs/results.md.
+# The plus recipe, for heads with sigmoid scores. See docs/results.md.
 plus_model = dict(
     # Shows true moments in places where the labels rarely put them.
     moves=dict(roll=dict(type="RollVideo")),

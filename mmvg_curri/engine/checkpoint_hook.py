@@ -128,9 +128,14 @@ class WholeCheckpointHook(Hook):
             # Runner.resume wants one, but its pickled log buffers would not load safely.
             checkpoint["message_hub"] = {"log_scalars": {}, "runtime_info": {}, "resumed_keys": {}}
             if runner.param_schedulers:
-                checkpoint["param_schedulers"] = [s.state_dict() for s in runner.param_schedulers]
+                checkpoint["param_schedulers"] = list(map(_plain_state, runner.param_schedulers))
         runner.call_hook("before_save_checkpoint", checkpoint=checkpoint)
         path = Path(runner.work_dir, name)
         checkpoints.write_checkpoint(path, apply_to(checkpoint, torch.is_tensor, torch.Tensor.cpu))
         if name == LAST:
             write_text(path.with_name(POINTER), str(path))
+
+
+def _plain_state(scheduler: Any) -> dict[str, Any]:
+    # OneCycleLR keeps a function there, which would not load safely. Its config restores it.
+    return {name: value for name, value in scheduler.state_dict().items() if not callable(value)}

@@ -2,10 +2,12 @@
 
 from mmvg_curri.models import debias_parts  # noqa: F401
 from mmvg_curri.models.backbones import PoolingBackbone, TemporalConvBackbone
+from mmvg_curri.models.component_backbone import ComponentBackbone
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.models.heads import (
     TAN2D,
     DRNHead,
+    EvidenceHead,
     GroundingHead,
     HeadOutput,
     SCDMHead,
@@ -13,6 +15,7 @@ from mmvg_curri.models.heads import (
     real_windows,
 )
 from mmvg_curri.models.text import (
+    AttentionTextEncoder,
     EncodedText,
     GloVeWords,
     HuggingFaceWords,
@@ -22,8 +25,11 @@ from mmvg_curri.models.text import (
 )
 
 __all__ = [
+    "AttentionTextEncoder",
+    "ComponentBackbone",
     "DRNHead",
     "EncodedText",
+    "EvidenceHead",
     "GloVeWords",
     "Grounder",
     "GroundingHead",

@@ -10,6 +10,8 @@ def pool_units(clips: Tensor, num_units: int) -> Tensor:
     """Average (B, T, C) into (B, num_units, C)."""
     if clips.shape[1] % num_units:
         raise UserError(f"num_clips={clips.shape[1]} is no multiple of num_units={num_units}")
+    if clips.shape[1] == num_units:
+        return clips
     return clips.unflatten(1, (num_units, -1)).mean(dim=2)
 
 

@@ -39,6 +39,7 @@ class Grounder(BaseModel):
         top_n: The number of moments in an answer.
         batch_losses: Losses across the batch by name, each adding the term ``loss_<name>``.
         prior: A module that gives each window a term, which is added to the head's "logits".
+            Its ``bins`` are by default the head's units.
         decoder: A module that scores the head's windows anew before they are ranked.
 
     Attributes:
@@ -79,7 +80,7 @@ class Grounder(BaseModel):
         self.negative_filter = MODELS.build(negative_filter) if negative_filter else None
         self.negative_loss, self.chunk_size, self.top_n = negative_loss, chunk_size, top_n
         self.batch_losses = _build_named(batch_losses)
-        self.prior = MODELS.build(prior) if prior else None
+        self.prior = MODELS.build({"bins": self.head.num_units, **prior}) if prior else None
         self.decoder = MODELS.build(decoder) if decoder else None
         self.weights = dict.fromkeys([*self.negatives, *self.moves, *self.batch_losses], 0.0)
         training.check_parts(self)
@@ -120,7 +121,8 @@ class Grounder(BaseModel):
     def units(self, *videos: Tensor) -> Tensor:
         """The backbone's (V, N, C) units for groups of standardised (V_i, T, D) clips."""
         # One call a group: joining the clips first would copy the largest tensors of a step.
-        return cat([self.backbone(clips) for clips in videos if len(clips)])
+        groups = [self.backbone(clips) for clips in videos if len(clips)]
+        return groups[0] if len(groups) == 1 else cat(groups)
 
     def score(
         self,

@@ -27,6 +27,8 @@ def check_parts(model: "Grounder") -> None:
     names = [*model.negatives, *model.moves, *model.batch_losses]
     if doubled := [name for name in model.batch_losses if names.count(name) > 1]:
         raise UserError(f"the batch loss {doubled[0]!r} shares its name with a negative or move")
+    if getattr(model.backbone, "standardizes", False) and hasattr(model.standardize, "fit"):
+        raise UserError("this backbone standardises the clips itself; set model.standardize=False")
     if model.batch_losses and model.chunk_size:
         raise UserError("a loss across the batch needs it in one piece; set model.chunk_size=None")
 

@@ -1,0 +1,4 @@
+_base_ = ["../evidence/evidence_qvhighlights_captions.py", "../_base_/recommended.py"]
+
+model = _base_.recommended_model
+default_hooks = dict(curriculum=dict(stages=_base_.recommended_stages))
