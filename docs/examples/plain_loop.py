@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
 from mmvg_curri.datasets import toy_source
-from mmvg_curri.debias import Debiaser, plus_recipe  # +
+from mmvg_curri.debias import Debiaser, recommended_recipe  # +
 from mmvg_curri.moments import temporal_iou
 
 toy = toy_source()
@@ -39,28 +39,32 @@ class SpanModel(nn.Module):
     def forward(self, clips, lengths, words):
         places = torch.arange(clips.shape[1])
         padding = (places >= lengths[:, None])[:, None]
-        fused = self.clips(clips) + self.words(words)[:, None] + self.places(places)
+        fused = self.clips(clips) * self.words(words)[:, None] + self.places(places)
         logits = self.ends(fused.transpose(1, 2).masked_fill(padding, 0))
         return logits.masked_fill(padding, -torch.inf).unbind(dim=1)
 
 
-def train(debias, epochs=15):
+def train(debiaser=None, epochs=5):
     model, data = SpanModel(), toy.read("train")
     loader = DataLoader(data, batch_size=32, shuffle=True, collate_fn=collate)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    debiaser = Debiaser(plus_recipe(), scores="softmax")  # +
-    debiaser.fit([query.video_id for query in data], [query.sentence for query in data])  # +
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.002)
+    if debiaser:  # +
+        labels = torch.tensor([query.shares[0] for query in data])  # +
+        debiaser.fit([q.video_id for q in data], [q.sentence for q in data], labels)  # +
     for epoch in range(1, epochs + 1):
         for queries, clips, lengths, words, windows in loader:
-            if debias:  # +
+            if debiaser:  # +
                 ids, text = [q.video_id for q in queries], [q.sentence for q in queries]  # +
                 batch = debiaser(clips, windows, ids, epoch, lengths, text)  # +
                 clips, windows = batch.clips, batch.windows  # +
             start, end = model(clips, lengths, words)
+            loss = 0
+            if debiaser:  # +
+                start, end = debiaser.add_span_prior(start, end, lengths, training=True)  # +
+                loss += debiaser.batch_loss(batch, model.clips(clips), model.words(words))  # +
+                loss += debiaser.negative_loss(batch, model, words)  # +
             first, after = (windows * lengths[:, None]).round().long().unbind(dim=1)
-            loss = F.cross_entropy(start, first) + F.cross_entropy(end, after - 1)
-            if debias:  # +
-                loss = loss + debiaser.negative_loss(batch, model, words)  # +
+            loss += F.cross_entropy(start, first) + F.cross_entropy(end, after - 1)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -68,16 +72,23 @@ def train(debias, epochs=15):
 
 
 @torch.no_grad()
-def recall(model, split):
+def recall(model, split, debiaser=None):
     _, clips, lengths, words, windows = collate(toy.read(split))
-    start, end = (logits.softmax(dim=1) for logits in model(clips, lengths, words))
-    best = (start[:, :, None] * end[:, None]).triu().flatten(1).argmax(dim=1)
+    start, end = model(clips, lengths, words)
+    if debiaser:  # +
+        start, end = debiaser.add_span_prior(start, end, lengths, training=False)  # +
+    chances = start.softmax(dim=1)[:, :, None] * end.softmax(dim=1)[:, None]
+    best = chances.triu().flatten(1).argmax(dim=1)
     spans = torch.stack([best // clips.shape[1], best % clips.shape[1] + 1], dim=1)
     return 100 * (temporal_iou(spans / lengths[:, None], windows) > 0.5).float().mean().item()
 
 
 if __name__ == "__main__":
-    for debias in (False, True):
+    for name, debiaser in [
+        ("plain", None),
+        ("debiased", Debiaser(recommended_recipe(), scores="softmax")),  # +
+    ]:
         torch.manual_seed(0)
-        model = train(debias)
-        print(f"{debias=}: R1@0.5 iid {recall(model, 'iid'):.1f}, ood {recall(model, 'ood'):.1f}")
+        model = train(debiaser)
+        iid, ood = (recall(model, split, debiaser) for split in ("iid", "ood"))
+        print(f"{name}: R1@0.5 iid {iid:.1f}, ood {ood:.1f}")

@@ -19,7 +19,7 @@ from mmvg_curri.debias.negatives import (
     SelfShuffleNA,
 )
 from mmvg_curri.debias.prior import PositionPrior
-from mmvg_curri.debias.recipes import Recipe, paper_recipe, plus_recipe
+from mmvg_curri.debias.recipes import Recipe, paper_recipe, plus_recipe, recommended_recipe
 
 __all__ = [
     "CropVideo",
@@ -42,6 +42,7 @@ __all__ = [
     "Stage",
     "paper_recipe",
     "plus_recipe",
+    "recommended_recipe",
     "sigmoid_loss",
     "softmax_loss",
 ]

@@ -1,5 +1,7 @@
 """Debiasing in a training loop of one's own."""
 
+import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -9,12 +11,15 @@ from torch import Tensor
 from mmvg_curri.debias import inputs, losses
 from mmvg_curri.debias.batch import DebiasedBatch, draw_batch
 from mmvg_curri.debias.curriculum import Curriculum
+from mmvg_curri.debias.prior import PositionPrior
 from mmvg_curri.debias.recipes import Recipe
 from mmvg_curri.utils.errors import UserError
 
 # From (M, T, D) clips, (M,) lengths and whatever else the model takes, to (M, K) logits, or to
 # several such as those of start and end.
 Scorer = Callable[..., Tensor | Sequence[Tensor]]
+
+_PATIENCE = 5  # Batches.
 
 
 class Debiaser:
@@ -31,13 +36,29 @@ class Debiaser:
         losses.check_kind(recipe.negative_loss)
         self.recipe, self.scores = recipe, scores
         self.curriculum = Curriculum(recipe.stages)
-        self.curriculum.check([*recipe.negatives, *recipe.moves])
+        self.curriculum.check([*recipe.negatives, *recipe.moves, *recipe.batch_losses])
+        self._unused: Counter[str] = Counter()
+        self._used: set[str] = set()
         self._logits_checked = False
 
-    def fit(self, video_ids: inputs.VideoIds, sentences: Sequence[str]) -> None:
-        """Show the recipe's filter all training queries, each with the id of its video."""
+    def fit(
+        self,
+        video_ids: inputs.VideoIds,
+        sentences: Sequence[str],
+        windows: Tensor | None = None,
+    ) -> None:
+        """Show the recipe's filter and prior all Q training queries.
+
+        Args:
+            windows: (Q, 2) or (Q, G, 2) labels as in a batch, for a recipe with a prior.
+        """
         if self.recipe.negative_filter is not None:
             self.recipe.negative_filter.learn(video_ids, sentences)
+        if self.recipe.prior is not None:
+            if windows is None:
+                raise UserError("this recipe has a prior, so fit needs the training windows")
+            inputs.checked_windows(windows, len(video_ids))
+            self.recipe.prior.learn(windows[windows.ne(0).any(dim=-1)])
 
     def __call__(
         self,
@@ -66,7 +87,7 @@ class Debiaser:
         # Also before any negative has joined, so that a mistake shows at the first step.
         if self.recipe.negative_filter is not None:
             allowed = self.recipe.negative_filter.allowed(video_ids, sentences or [])
-        return draw_batch(
+        batch = draw_batch(
             clips,
             windows,
             ids,
@@ -76,6 +97,62 @@ class Debiaser:
             weights=self.curriculum.weights_at(epoch),
             allowed=lambda: allowed,
         )
+        self._warn_of_unused_parts(batch)
+        return batch
+
+    def add_prior(self, logits: Tensor, candidates: Tensor, *, training: bool) -> Tensor:
+        """(B, K) `logits` with the prior: whole in `training`, and else at its weight.
+
+        Args:
+            candidates: The logits' (K, 2) or (B, K, 2) windows, in shares of the video.
+        """
+        if candidates.shape not in ((*logits.shape, 2), (*logits.shape[1:], 2)):
+            raise UserError(
+                f"logits of shape {tuple(logits.shape)} need a window each, "
+                f"got candidates of shape {tuple(candidates.shape)}"
+            )
+        if float(candidates[..., 1].detach().median()) > 1:
+            raise UserError("candidates are shares of the video, from 0 to 1; most end after 1")
+        prior, weight = self._prior(training)
+        return logits if prior is None else logits + weight * prior(candidates.detach()).to(logits)
+
+    def add_span_prior(
+        self, start: Tensor, end: Tensor, lengths: Tensor | None = None, *, training: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The same for the (B, T) logits of each clip being a moment's first, and its last."""
+        if start.dim() != 2 or start.shape != end.shape:
+            raise UserError(f"start and end must be (B, T), got {start.shape} and {end.shape}")
+        inputs.check_clips(start[..., None], lengths)
+        prior, weight = self._prior(training)
+        if prior is None:
+            return start, end
+        real = start.new_tensor([start.shape[1]]) if lengths is None else lengths.to(start.device)
+        first, last = prior.of_ends(
+            torch.arange(start.shape[1], device=start.device), real[:, None]
+        )
+        return start + weight * first.to(start), end + weight * last.to(end)
+
+    def batch_loss(self, batch: DebiasedBatch, clips: Tensor, sentences: Tensor) -> Tensor:
+        """The weighted losses across the batch, as a scalar to add to the model's loss.
+
+        Args:
+            clips: (B, T, C) the model's states of the batch's clips, before it meets the text.
+            sentences: (B, C) its vectors of the sentences, before they meet the video.
+        """
+        self._used.add("batch_loss")
+        if len(clips) != len(batch.clips) or (
+            batch.lengths is not None and clips.shape[:2] != batch.clips.shape[:2]
+        ):
+            raise UserError(
+                f"batch_loss needs a state for each of the batch's {tuple(batch.clips.shape[:2])} "
+                f"clips, got shape {tuple(clips.shape)}"
+            )
+        windows = inputs.checked_windows(batch.windows, len(clips)).to(clips.device)
+        total = torch.zeros((), device=clips.device)
+        for name, across in self.recipe.batch_losses.items():
+            if weight := batch.weights[name]:
+                total = total + weight * across(clips, sentences, windows, batch.lengths).mean()
+        return total
 
     def negative_loss(self, batch: DebiasedBatch, score: Scorer, *text: Any) -> Tensor:
         """The weighted cost of the batch's negatives, as a scalar to add to the model's loss.
@@ -86,6 +163,7 @@ class Debiaser:
             text: Tensors or lists with one row a query, such as words and their mask. `score`
                 gets the rows that go with its negatives.
         """
+        self._used.add("negative_loss")
         size, lengths = len(batch.clips), batch.lengths
         if not text or any(len(part) != size for part in text):
             raise UserError(
@@ -103,6 +181,23 @@ class Debiaser:
                 total = total + batch.weights[name] * costs.mean()
                 self._logits_checked = True
         return total
+
+    def _prior(self, training: bool) -> tuple[PositionPrior | None, float]:
+        self._used.add("add_prior")
+        prior = self.recipe.prior
+        return prior, 1.0 if training or prior is None else prior.weight
+
+    def _warn_of_unused_parts(self, batch: DebiasedBatch) -> None:
+        needed = {
+            "negative_loss": bool(batch.negatives),
+            "batch_loss": any(batch.weights[name] for name in self.recipe.batch_losses),
+            "add_prior": self.recipe.prior is not None,
+        }
+        for call in [call for call in needed if needed[call] and call not in self._used]:
+            self._unused[call] += 1
+            if self._unused[call] == _PATIENCE:
+                message = f"the loop never calls Debiaser.{call}, so that part does nothing"
+                warnings.warn(message, stacklevel=3)
 
     def _cost(self, logits: Tensor, rows: int) -> Tensor:
         if not isinstance(logits, Tensor) or logits.shape[:1] != (rows,):

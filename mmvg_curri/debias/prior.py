@@ -82,6 +82,22 @@ class PositionPrior(nn.Module):
         found = F.grid_sample(table, points, padding_mode="border", align_corners=True)
         return found.log().reshape(windows.shape[:-1])
 
+    def of_ends(self, places: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The (B, T) log densities of a moment's first clip, and of its last, unweighted.
+
+        Args:
+            places: (T,) the clips' numbers.
+            lengths: (B, 1) how many clips each video has.
+        """
+        if not self.fitted:
+            raise not_fitted(self)
+        bins, spans = len(self.density) - 1, self.density.triu(1).to(places.device)
+        # Only bin starts can start a moment, and only bin ends end one.
+        starts, ends = spans.sum(dim=1)[:-1], spans.sum(dim=0)[1:]
+        index = ((places + 0.5) * bins / lengths).long().clamp(max=bins - 1)
+        first, last = ((1 - self.floor) * own / own.mean() + self.floor for own in (starts, ends))
+        return first.log()[index], last.log()[index]
+
     def carry_over(self, weights: dict[str, Any], prefix: str) -> None:
         """Fine-tune under the new data's prior, not the checkpoint's."""
         weights.update(self.state_dict(prefix=prefix))

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from torch import nn
 
+from mmvg_curri.debias.contrast import InBatchContrast
 from mmvg_curri.debias.curriculum import Stage
 from mmvg_curri.debias.false_negatives import SimilarSentenceFilter
 from mmvg_curri.debias.moves import RollVideo
 from mmvg_curri.debias.negatives import CrossVideoClipNA, CrossVideoNA, SelfShuffleNA
+from mmvg_curri.debias.prior import PositionPrior
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Recipe:
     """The parts of a `Debiaser`, under the names that a config gives them.
 
     Attributes:
-        stages: One for each negative and move, by its name.
+        stages: One for each negative, move and batch loss, by its name.
         negative_loss: "l1" or "bce".
     """
 
@@ -25,6 +27,17 @@ class Recipe:
     moves: Mapping[str, nn.Module] = field(default_factory=dict)
     negative_filter: SimilarSentenceFilter | None = None
     negative_loss: str = "l1"
+    batch_losses: Mapping[str, nn.Module] = field(default_factory=dict)
+    prior: PositionPrior | None = None
+
+
+def recommended_recipe(prior_weight: float = 0.5) -> Recipe:
+    """That of the ``evidence`` configs: an explicit prior, and a contrast within the batch."""
+    return Recipe(
+        stages={"contrast": Stage(start=1)},
+        batch_losses={"contrast": InBatchContrast()},
+        prior=PositionPrior(prior_weight),
+    )
 
 
 def paper_recipe(epochs: int = 30, weight: float = 5.0) -> Recipe:

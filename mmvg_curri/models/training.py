@@ -76,12 +76,19 @@ def losses(model: "Grounder", batch: TrainingBatch) -> dict[str, Tensor]:
         if len(negatives.rows):
             cost = model.head.negative_loss(part, model.negative_loss).sum()
         terms[f"loss_{name}"] = model.weights[name] * cost / max(batch.counts[name], 1)
-    width = model.head.channels
     for name, across in model.batch_losses.items():
         if model.weights[name] > 0:
-            pairs = units[: len(batch.clips), :, :width], text.sentence[:, :width], batch.windows
-            terms[f"loss_{name}"] = model.weights[name] * across(*pairs).sum() / batch.size
+            costs = across(*_embeddings(model, units, text.sentence), batch.windows)
+            terms[f"loss_{name}"] = model.weights[name] * costs.sum() / batch.size
     return terms
+
+
+def _embeddings(model: "Grounder", units: Tensor, sentences: Tensor) -> tuple[Tensor, Tensor]:
+    """The true pairs' units and sentences, without what was appended to the head's channels."""
+    width = model.head.channels
+    # Cut with the channels first, as the evidence head does, so the gradients add up quickly.
+    own = units.permute(2, 0, 1)[:width, : len(sentences)].permute(1, 2, 0)
+    return own, sentences[:, :width]
 
 
 def _rows(output: HeadOutput, start: int, end: int) -> HeadOutput:

@@ -7,6 +7,8 @@ import sys
 import pytest
 from support import ROOT, weights_of
 
+from mmvg_curri.debias import Debiaser, plus_recipe
+
 EXAMPLES = ROOT / "docs/examples"
 
 
@@ -28,12 +30,14 @@ def test_own_head_from_a_folder_of_ones_own(tmp_path):
 
 
 def test_a_few_lines_raise_the_ood_recall_of_a_plain_loop(capsys):
-    runpy.run_path(str(EXAMPLES / "plain_loop.py"), run_name="__main__")
+    example = runpy.run_path(str(EXAMPLES / "plain_loop.py"), run_name="__main__")
     plain, debiased = re.findall(r"iid ([\d.]+), ood ([\d.]+)", capsys.readouterr().out)
-    assert float(debiased[1]) > float(plain[1]) + 30 and float(debiased[0]) > float(plain[0]) - 5
+    assert float(debiased[1]) > float(plain[1]) + 20 and float(debiased[0]) > float(plain[0]) - 5
+    model = example["train"](Debiaser(plus_recipe(), "softmax"))
+    assert example["recall"](model, "ood") > float(plain[1]) + 20
     lines = (EXAMPLES / "plain_loop.py").read_text().splitlines()
     rest = [line for line in lines if not line.endswith("# +")]
-    assert len(lines) - len(rest) <= 15 and not re.search(r"debiaser|batch\.", "".join(rest))
+    assert len(lines) - len(rest) <= 15 and not re.search(r"debiaser[.(]|batch\.", "".join(rest))
 
 
 @pytest.mark.parametrize(

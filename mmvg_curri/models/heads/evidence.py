@@ -81,13 +81,14 @@ class EvidenceHead(GroundingHead):
 
     def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:
         """(B, K) "logits", the members' mean, and each one's (B, M, K) "deviations" from it."""
-        rows, sentence = len(video), text.sentence[:, : self.channels]
-        product = video[..., : self.channels].permute(2, 0, 1) * sentence.T[..., None]
+        # Cut with the channels first, so that the gradient comes back in the backbone's layout.
+        rows, channels = len(video), video.permute(2, 0, 1)
+        product = channels[: self.channels] * text.sentence.T[: self.channels, :, None]
         # The inside curve starts from the plain cosine.
         plain = torch.arange(self.match.shape[1], device=video.device)[:, None] == _INSIDE
         match = _MATCH_GAIN * (self.match + plain)
         curves = match @ product.reshape(self.members, match.shape[2], -1)
-        cues = self._cues(video[..., self.channels :], text.sentence[:, self.channels :])
+        cues = self._cues(channels[self.channels :].detach(), text.sentence[:, self.channels :])
         curves = curves.unflatten(2, video.shape[:2])
         curves = torch.cat([curves, cues.expand(self.members, -1, -1, -1)], dim=1)
         curves = curves - curves.mean(dim=3, keepdim=True)
@@ -117,14 +118,14 @@ class EvidenceHead(GroundingHead):
         return self.candidates().to(output["logits"]), output["logits"].softmax(dim=1)
 
     def _cues(self, video: Tensor, words: Tensor) -> Tensor:
-        """(4, B, N) curves of change and of the direct cosine, zero where they are not given."""
+        """From the appended (E, B, N) and (B, D) channels to (4, B, N) curves, zero if absent."""
         reaches, width = len(CHANGE_REACHES), words.shape[1]
-        if (given := video.shape[2] - width) not in (0, reaches):
+        if (given := len(video) - width) not in (0, reaches):
             raise UserError(
-                f"the backbone appends {video.shape[2]} channels and the text encoder {width}: "
+                f"the backbone appends {len(video)} channels and the text encoder {width}: "
                 "keep_clips and keep_words go together, and need features as wide as the words"
             )
-        cues = video.new_zeros(reaches + 1, *video.shape[:2])
-        cues[:given] = _CHANGE_GAIN * video[..., :given].permute(2, 0, 1)
-        cues[-1] = _DIRECT_GAIN * (video[..., given:] * words[:, None]).sum(dim=2)
+        cues = video.new_zeros(reaches + 1, *video.shape[1:])
+        cues[:given] = _CHANGE_GAIN * video[:given]
+        cues[-1] = _DIRECT_GAIN * (video[given:] * words.T[..., None]).sum(dim=0)
         return cues
