@@ -1,7 +1,6 @@
 """What is chosen on val once the weights are final: the decoder and the absent threshold."""
 
 from collections import defaultdict
-from statistics import fmean
 
 import torch
 from mmengine.logging import print_log
@@ -9,13 +8,16 @@ from mmengine.logging import print_log
 from mmvg_curri.apis.predicting import predict
 from mmvg_curri.datasets.batch import collate_queries, in_batches
 from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.debias import CropVideo, PadVideo, RollVideo
 from mmvg_curri.evaluation import absence, probes
-from mmvg_curri.evaluation.lengths import split_scores
+from mmvg_curri.evaluation.lengths import length_groups
+from mmvg_curri.evaluation.recall import query_scores
 from mmvg_curri.models import Grounder
 from mmvg_curri.structures import Query, Ranked
 
-_CRITERIA = ("bR1@0.5", "bR1@0.7")
-_BATCH = 32
+# Moved copies of more queries than this would add time, and little certainty.
+_MOVED_QUERIES = 500
+_BATCH = 64
 
 
 def calibrate_absence(model: Grounder, val: GroundingDataset) -> float | None:
@@ -31,21 +33,28 @@ def leaves_choice_to_val(model: Grounder) -> bool:
 
 @torch.no_grad()
 def choose_decoder(model: Grounder, val: GroundingDataset) -> float:
-    """Set and return the sharpness with the best length-balanced recall on val."""
+    """Set and return the sharpness that serves the worst of short, middle and long moments best.
+
+    It is judged by R1@0.5 on val pooled with moved copies, in which lengths and places vary.
+    Hedging with longer answers cannot win here, since the short moments pay for it.
+    """
     decoder = model.decoder
     assert decoder is not None
+    step = -(-len(val) // _MOVED_QUERIES)
+    copies = [probes.moved(val, move, step) for move in (RollVideo(), CropVideo(), PadVideo())]
     queries: list[Query] = []
     answers: dict[float, list[Ranked]] = defaultdict(list)
-    for samples in in_batches(probes.unchanged(val), _BATCH):
-        output = model(**model.data_preprocessor(collate_queries(samples)))
-        queries += [query for query, _ in samples]
-        for sharpness in decoder.choices:
-            decoder.chosen = sharpness
-            answers[sharpness] += model.rank(output, [q.duration for q, _ in samples], 1)
+    for copy in [probes.unchanged(val), *copies]:
+        for samples in in_batches(copy, _BATCH):
+            output = model(**model.data_preprocessor(collate_queries(samples)))
+            queries += [query for query, _ in samples]
+            for sharpness in decoder.choices:
+                decoder.chosen = sharpness
+                answers[sharpness] += model.rank(output, [q.duration for q, _ in samples], 1)
     # Without training labels there are no thirds, and all moments are one group.
-    cuts = val.splits.length_cuts or (1, 1)
-    scores = {own: split_scores(queries, ranked, cuts) for own, ranked in answers.items()}
-    recalls = {own: fmean(scores[own][name] for name in _CRITERIA) for own in scores}
+    groups = length_groups(queries, val.splits.length_cuts or (1, 1)).T
+    hits = {own: query_scores(queries, ranked)["R1@0.5"] for own, ranked in answers.items()}
+    recalls = {own: min(hits[own][g].mean() for g in groups if g.any()) for own in hits}
     decoder.chosen = max(recalls, key=recalls.__getitem__)
     listed = ", ".join(f"{own:g}: {recall:.1f}" for own, recall in recalls.items())
     print_log(f"Val chooses the decoder's sharpness {decoder.chosen:g} ({listed})", "current")

@@ -11,7 +11,7 @@ from mmvg_curri.utils.errors import UserError
 # The table of all pairs grows with the square. This is every span of 128 units.
 MAX_CANDIDATES = 128 * 129 // 2
 _THRESHOLDS = (0.5, 0.7)
-_TIE_BREAK = 1e-6
+_TIE_BREAK = 1e-4
 _BLOCK_ROWS = 256
 
 
@@ -29,7 +29,7 @@ class ExpectedRecallDecoder(nn.Module):
         chosen: What val chose among `choices`. Until then, the answer is the likeliest window.
     """
 
-    choices = (math.inf, 4.0, 3.0, 2.0, 1.5, 1.0)
+    choices = (math.inf, 5.0, 3.0, 2.0, 1.5, 1.0)
 
     def __init__(self, sharpness: float | None = None) -> None:
         super().__init__()
@@ -53,12 +53,12 @@ class ExpectedRecallDecoder(nn.Module):
             dim=1
         )
         if windows.dim() == 2:
-            expected = chances @ self._shared_hits(windows).to(chances)
+            expected = chances.float() @ self._shared_hits(windows)
         else:
             rows = zip(chances, windows, strict=True)
-            expected = torch.stack([row @ _hits(own).to(row) for row, own in rows])
+            expected = torch.stack([row.float() @ _hits(own) for row, own in rows])
         # A sure model makes all windows near its peak sure hits, and then the peak should win.
-        return expected.lerp(chances, _TIE_BREAK)
+        return expected.to(chances).lerp(chances, _TIE_BREAK)
 
     def _shared_hits(self, windows: Tensor) -> Tensor:
         last = self._last
@@ -69,7 +69,7 @@ class ExpectedRecallDecoder(nn.Module):
 
 def _hits(windows: Tensor) -> Tensor:
     """(K, K): the share of the thresholds at which one of (K, 2) windows hits another."""
-    hits = windows.new_zeros(len(windows), len(windows))
+    hits = windows.new_zeros(len(windows), len(windows), dtype=torch.float32)
     for rows, block in zip(hits.split(_BLOCK_ROWS), windows.split(_BLOCK_ROWS), strict=True):
         iou = temporal_iou(block[:, None], windows)
         for threshold in _THRESHOLDS:

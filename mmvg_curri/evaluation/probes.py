@@ -11,7 +11,7 @@ from mmvg_curri.datasets.batch import padded_shares
 from mmvg_curri.datasets.clips import l2_normalize
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.datasets.stored import StoredSplit
-from mmvg_curri.debias.moves import CropVideo, RollVideo
+from mmvg_curri.debias.moves import CropVideo, PadVideo, RollVideo
 from mmvg_curri.structures import Query, Ranked, tokenize
 from mmvg_curri.utils.errors import UserError
 
@@ -70,9 +70,10 @@ def _noise(clips: np.ndarray, count: int, random: np.random.Generator) -> np.nda
     return size * l2_normalize(random.standard_normal((count, clips.shape[1]), np.float32))
 
 
-def moved(dataset: GroundingDataset, move: torch.nn.Module) -> Iterator[Sample]:
-    """Several copies of each labelled query, its moment put elsewhere by a training move."""
-    for index, (query, clips) in enumerate(unchanged(dataset)):
+def moved(dataset: GroundingDataset, move: torch.nn.Module, step: int = 1) -> Iterator[Sample]:
+    """Several copies of each `step`-th labelled query, its moment put elsewhere by a move."""
+    for index in range(0, len(dataset), step):
+        query, clips = dataset[index]
         if not query.clipped_windows:
             continue
         copies = torch.from_numpy(clips).expand(MOVED_COPIES, -1, -1)
@@ -139,6 +140,7 @@ PROBES: dict[str, Callable[[GroundingDataset], Iterator[Sample]]] = {
     "shifted": lambda dataset: shifted(dataset, default_shifts(dataset.queries)[0]),
     "rolled": lambda dataset: moved(dataset, RollVideo()),
     "cropped": lambda dataset: moved(dataset, CropVideo()),
+    "padded": lambda dataset: moved(dataset, PadVideo()),
 }
 
 
