@@ -3,7 +3,7 @@ recommended_model = dict(
     # Explains where labels tend to lie, so that the head need not.
     prior=dict(type="PositionPrior", weight=0.5),
     # The batch's other videos as negatives.
-    batch_losses=dict(contrast=dict(type="InBatchContrast", members=10)),
+    batch_losses=dict(contrast=dict(type="InBatchContrast", members=8)),
     # Training ends by choosing its sharpness on val.
     decoder=dict(type="ExpectedRecallDecoder"),
 )

@@ -43,9 +43,9 @@ class ComponentBackbone(nn.Module):
     def __init__(
         self,
         in_channels: int,
-        channels: int = 320,
+        channels: int = 256,
         num_units: int = 32,
-        members: int = 10,
+        members: int = 8,
         components: int = 96,
         dropout: float = 0.3,
         keep_changes: bool = False,
@@ -105,7 +105,8 @@ class ComponentBackbone(nn.Module):
         units = units * (units.square().sum(dim=1, keepdim=True) + 1e-8).rsqrt()
         parts = [units.flatten(0, 1)]
         if self.keep_changes:
-            parts.append(changes(components, CHANGE_REACHES))
+            # Less the video's mean: with it, one stretch of other content drowns every real cut.
+            parts.append(changes(components - components.mean(dim=1, keepdim=True), CHANGE_REACHES))
         if self.keep_clips:
             parts.append(clips.permute(2, 0, 1))
         return torch.cat(parts).permute(1, 2, 0)

@@ -40,9 +40,9 @@ class EvidenceHead(GroundingHead):
 
     def __init__(
         self,
-        channels: int = 320,
+        channels: int = 256,
         num_units: int = 32,
-        members: int = 10,
+        members: int = 8,
         curves: int = 8,
         hidden: int = 16,
         target_spread: float = 1.0,

@@ -26,8 +26,8 @@ class AttentionTextEncoder(nn.Module):
     def __init__(
         self,
         words: dict,
-        channels: int = 320,
-        members: int = 10,
+        channels: int = 256,
+        members: int = 8,
         dropout: float = 0.4,
         keep_words: bool = False,
     ) -> None:
