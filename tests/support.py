@@ -30,6 +30,12 @@ HEADS = {
     "DRNHead": dict(type="DRNHead"),
 }
 
+EVIDENCE = dict(
+    backbone="in_channels=32",
+    text_encoder="words=dict(_delete_=True, type='RandomWords', width=32)",
+    head="",
+)
+
 
 class Result(NamedTuple):
     status: int
@@ -168,6 +174,19 @@ def own_config(data, extra=""):
         "train_cfg = dict(max_epochs=1)\n" + extra
     )
     return data / "own.py"
+
+
+def evidence_config(folder, extra=""):
+    """The recommended recipe on the toy data, narrowed to two members."""
+    parts = "".join(f"{p}=dict(channels=64, members=2, {own}), " for p, own in EVIDENCE.items())
+    (folder / "evidence.py").write_text(
+        f"_base_ = {str(ROOT / 'configs/_base_/own_data_evidence.py')!r}\n"
+        "train_dataloader, val_dataloader, test_dataloader = (dict(dataset=dict(_delete_=True,\n"
+        "    type='ToyGroundingDataset', num_clips=32, split=s)) for s in ('train', 'val', None))\n"
+        f"model = dict({parts}batch_losses=dict(contrast=dict(members=2)))\n"
+        "train_cfg = dict(max_epochs=4)\n" + extra
+    )
+    return folder / "evidence.py"
 
 
 def weights_of(path):

@@ -34,7 +34,7 @@ def surface():
     parts |= {name: getattr(GroundingInferencer, name) for name in ("encode_video", "ask")}
     parts["find_config"] = importlib.import_module("mmvg_curri").find_config
     parts |= {name: getattr(debias, name) for name in debias.__all__}
-    for name in ("fit", "__call__", "negative_loss"):
+    for name in ("fit", "__call__", "negative_loss", "batch_loss", "add_prior", "add_span_prior"):
         parts[f"Debiaser.{name}"] = getattr(debias.Debiaser, name)
     parts |= {name: getattr(apis, name) for name in apis.__all__ if name != "EncodedVideo"}
     for name in REGISTRIES.split():

@@ -17,7 +17,7 @@ def table(output):
 def test_training_ends_with_the_table_of_the_best_checkpoint(toy_run):
     log = (toy_run / "stdout.txt").read_text()
     scores = table(log)
-    assert len(scores) == 13 and scores["R1@0.5"]["ood"] > 80
+    assert len(scores) == 19 and scores["R1@0.5"]["ood"] > 80
     assert scores["mIoU"]["gap"] == pytest.approx(
         scores["mIoU"]["iid"] - scores["mIoU"]["ood"], abs=0.011
     )
@@ -31,6 +31,8 @@ def test_the_dump_scores_the_same_at_any_batch_size_and_on_any_path(toy_run, tmp
     expected = {
         name: row["ood"] for name, row in table((toy_run / "stdout.txt").read_text()).items()
     }
+    # Recall by length needs the training labels, which score.py is not given.
+    expected = {name: value for name, value in expected.items() if not re.search("^b|-", name)}
     for size, path in [(1, "plain"), (7, "cropped"), (128, "tiled")]:
         options = [f"test_dataloader.batch_size={size}", f"model.head.context_path={path}"]
         dump = ["--dump", tmp_path / f"{path}.jsonl", "--cfg-options", *options]

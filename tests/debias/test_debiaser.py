@@ -101,6 +101,7 @@ def test_a_move_alone_refuses_seconds():
         RollVideo()(padded(), WINDOWS[:, None] * 30)
 
 
+@pytest.mark.filterwarnings("ignore:the loop never calls")
 def test_the_filter_must_be_fitted_and_then_bars_similar_videos():
     debiaser = Debiaser(plus_recipe(), "softmax")
     ids = torch.tensor([5, 6, 5, 7])

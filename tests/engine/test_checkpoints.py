@@ -125,6 +125,15 @@ def test_resuming_keeps_averaged_weights_the_schedule_and_the_seed(data, interva
         assert same_weights(weights_of(data / "whole" / name), weights_of(data / "parts" / name))
 
 
+@pytest.mark.parametrize(
+    "scheduler", ["type='OneCycleLR', eta_max=0.1", "type='MultiStepLR', milestones=[1]"]
+)
+def test_a_schedulers_state_is_plain_data_too(data, scheduler):
+    config = own_config(data, f"param_scheduler = [dict({scheduler}, end=4)]\n")
+    command = ["train", config, "--work-dir", data / "run", "--resume", "--cfg-options"]
+    assert [run(*command, f"train_cfg.max_epochs={n}").status for n in (1, 2)] == [0, 0]
+
+
 def test_killed_runs_end_as_one_never_stopped(tmp_path):
     tool = [sys.executable, ROOT / "tools/check_resume.py", "--kills", "3", "--work-dir", tmp_path]
     result = subprocess.run(tool, capture_output=True, text=True)

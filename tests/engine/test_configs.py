@@ -27,7 +27,7 @@ needs_mmaction = pytest.mark.skipif(
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_every_shipped_config_steps_when_narrowed(name, data):
-    options = {f"model.{part}.channels": 4 for part in ("backbone", "text_encoder", "head")}
+    options = {f"model.{part}.channels": 8 for part in ("backbone", "text_encoder", "head")}
     options |= {f"{split}_dataloader.num_workers": 0 for split in ("train", "val", "test")}
     cfg = load_config(ROOT / "configs" / name, {**options, "train_cfg.max_epochs": 1})
     stages = {key: stage for key, stage in cfg.default_hooks.curriculum.stages.items() if stage}
@@ -38,7 +38,10 @@ def test_every_shipped_config_steps_when_narrowed(name, data):
     cfg.work_dir = str(data / "run")
     write_stand_ins(cfg, data)
     runner, checkpoint = runs.train(cfg)
-    for kind in stages.keys() & cfg.model.get("negatives", {}).keys():
+    for kind in stages.keys() & {
+        *cfg.model.get("negatives", {}),
+        *cfg.model.get("batch_losses", {}),
+    }:
         assert 0 < runner.message_hub.get_scalar(f"train/loss_{kind}").current() < math.inf
     assert torch.load(checkpoint.with_name("last.pth"))["optimizer"]["state"][0]["step"] >= 1
 
@@ -60,6 +63,20 @@ def test_the_papers_settings(name, schedule, head):
     assert cfg.model.pop("negatives").ss.mask_ratio == 0.55
     assert set(cfg.model) == {"type", "backbone", "text_encoder", "head", "chunk_size"}
     assert cfg.model == load_config(f"tan2d/2dtan_{name}").model
+
+
+@pytest.mark.parametrize("name", ["qvhighlights_captions", "charades_cd", "activitynet_cd"])
+def test_the_evidence_configs_are_one_recipe(name):
+    def recipe(name):
+        cfg = load_config(f"curri_na/evidence_{name}").to_dict()
+        for part in ("backbone", "text_encoder", "head"):
+            for key in ("in_channels", "num_units", "words", "keep_clips", "keep_words"):
+                cfg["model"][part].pop(key, None)
+        for loader in ("train", "val", "test"):
+            del cfg[f"{loader}_dataloader"]["dataset"], cfg[f"{loader}_dataloader"]["num_workers"]
+        return {key: value for key, value in cfg.items() if key != "words"}
+
+    assert recipe(name) == recipe("charades_cd_clip")
 
 
 def test_the_paper_table_equals_the_shipped_ablations():

@@ -1,4 +1,4 @@
-_base_ = __import__("mmvg_curri").find_config("own_data")
+_base_ = __import__("mmvg_curri").find_config("own_data_evidence")
 
 splits = {name: f"./splits/{name}.jsonl" for name in ("train", "val", "iid", "ood")}
 train_dataloader = val_dataloader = test_dataloader = dict(

@@ -1,0 +1,167 @@
+"""The recommended recipe through the commands, on the toy data."""
+
+import json
+import re
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+from support import (
+    TOY,
+    evidence_config,
+    refusal,
+    run,
+    same_weights,
+    weights_of,
+    write_annotations,
+)
+
+from mmvg_curri import GroundingInferencer, UserError
+from mmvg_curri.apis import runs
+from mmvg_curri.datasets import read_annotations, toy_source
+from mmvg_curri.datasets.caption_set import split_by_length
+from mmvg_curri.engine import WholeCheckpointHook
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("evidence")
+    result = run("train", evidence_config(folder), "--work-dir", folder / "run")
+    assert result.status == 0, result.err
+    return folder / "evidence.py", folder / "run/best.pth", result.out
+
+
+def recalls(out, metric="R1@0.5"):
+    return [float(value) for value in re.findall(f"^{metric} +(\\S+) +(\\S+)", out, re.M)[-1]]
+
+
+def test_it_learns_and_stores_what_val_chose(trained):
+    config, checkpoint, out = trained
+    assert min(recalls(out)) > 90 and min(recalls(out, "bR1@0.5")) > 90
+    chosen, listed = re.search(r"sharpness (\S+) \((.*)\)", out).groups()
+    listed = {key: float(value) for key, value in re.findall(r"([\w.]+): ([\d.]+)", listed)}
+    assert listed[chosen] == max(listed.values()) and len(set(listed.values())) > 1
+    assert torch.load(checkpoint)["meta"]["decoder_sharpness"] == float(chosen)
+    assert same_weights(weights_of(checkpoint), weights_of(checkpoint.with_name("last.pth")))
+    # last.pth holds no choice, so the test makes it again, on val.
+    for path, chooses in [(checkpoint, False), (checkpoint.with_name("last.pth"), True)]:
+        tested = run("test", config, path).out
+        assert recalls(tested, "mIoU") == recalls(out, "mIoU")
+        assert ("Val chooses" in tested) == chooses
+
+
+def test_the_priors_weight_changes_on_a_finished_checkpoint(trained, toy_run, tmp_path):
+    config, checkpoint, out = trained
+    options = ["--dump", tmp_path / "p.jsonl", "--cfg-options", "model.prior.weight=9"]
+    assert recalls(run("test", config, checkpoint, *options).out)[1] < recalls(out)[1] - 30
+    row = json.loads((tmp_path / "p_ood.jsonl").read_text().splitlines()[0])
+    np.save(tmp_path / "v.npy", toy_source().streams(row["vid"])[0])
+    command = ["predict", tmp_path / "v.npy", row["query"], "--json", "--checkpoint", checkpoint]
+    heavy, own = (json.loads(run(*command, *flag).out) for flag in (["--prior-weight", 9], []))
+    wanted = row["pred_relevant_windows"]
+    np.testing.assert_allclose(heavy["pred_relevant_windows"][0], wanted[0], atol=1e-3)
+    assert own["pred_relevant_windows"][0] != pytest.approx(wanted[0], abs=1e-3)
+    assert "finite number" in refusal(*command, "--prior-weight", "nan")
+    with pytest.raises(UserError, match="has no position prior"):
+        GroundingInferencer(toy_run / "best.pth", prior_weight=0)
+
+
+def test_the_audit_follows_the_priors_weight(trained, tmp_path):
+    config, checkpoint, out = trained
+    assert "It watches" in run("audit", config, checkpoint, "--out", tmp_path / "r.html").out
+    system = json.loads((tmp_path / "r.json").read_text())["systems"][0]
+    curve = {point["weight"]: point["scores"]["ood"]["mIoU"] for point in system["prior"]["curve"]}
+    assert list(curve) == [0, 0.25, 0.5, 0.75, 1] and curve[0] > curve[1]
+    assert curve[0.5] == pytest.approx(recalls(out, "mIoU")[1], abs=0.006)
+    assert system["scores"]["ood"]["bR1@0.7"]["value"] == pytest.approx(
+        recalls(out, "bR1@0.7")[1], abs=0.006
+    )
+    assert (tmp_path / "r.html").read_text().count("Recall at each weight of the prior") == 2
+
+
+def test_it_resumes_bit_for_bit(trained, tmp_path, monkeypatch):
+    config, checkpoint, _ = trained
+    save = WholeCheckpointHook.after_val_epoch
+
+    def save_and_stop(self, runner, metrics):
+        save(self, runner, metrics)
+        if runner.epoch == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(WholeCheckpointHook, "after_val_epoch", save_and_stop)
+    assert [run("train", config, "--work-dir", tmp_path, "--resume").status for _ in "ab"] == [
+        130,
+        0,
+    ]
+    assert same_weights(weights_of(checkpoint), weights_of(tmp_path / "best.pth"))
+
+
+def test_it_trains_in_mixed_precision_with_the_papers_negatives(tmp_path):
+    options = ["--cfg-options", "model.decoder=None"]
+    options += [
+        "model.negatives.ss.type=SelfShuffleNA",
+        "default_hooks.curriculum.stages.ss.start=1",
+    ]
+    out = run(
+        "train", evidence_config(tmp_path), "--amp", "--work-dir", tmp_path / "run", *options
+    ).out
+    assert "loss_ss" in out and recalls(out)[1] > 60
+
+
+def test_2d_tan_takes_the_decoder_on_a_finished_checkpoint(toy_run):
+    command = ["test", TOY, toy_run / "best.pth"]
+    decoder = ["--cfg-options", "model.decoder.type=ExpectedRecallDecoder"]
+    assert "Val chooses" in run(*command, *decoder).out
+    fixed = run(*command, *decoder, "model.decoder.sharpness=1").out
+    assert "Val chooses" not in fixed and recalls(fixed, "mIoU") != recalls(
+        run(*command).out, "mIoU"
+    )
+
+
+def test_rows_that_only_answer_differently_share_a_training(tmp_path, monkeypatch):
+    trained, train = [], runs.train
+    monkeypatch.setattr(runs, "train", lambda *a, **k: trained.append(1) or train(*a, **k))
+    options = ["--cfg-options", "train_cfg.max_epochs=1", "model.decoder.sharpness=1"]
+    rows = ["--row", "plain", "model.decoder=None", "--row", "heavy", "model.prior.weight=9"]
+    command = ["ablate", evidence_config(tmp_path), "--seeds", 0, "--work-dir", tmp_path / "sweep"]
+    header, _, *lines = run(*command, *rows, *options).out.splitlines()[2:7]
+    assert trained == [1] and "bR1@0.5 ood" in header
+    assert len({line.split("|", 2)[2] for line in lines}) == 3
+
+
+def test_the_caption_set_is_assembled_for_its_config(data):
+    pytest.importorskip("transformers")
+    videos = [f"source_{index}_0.0_30.0" for index in range(60)]
+    write_annotations(data / "qvhighlights/highlight_val_release.jsonl", videos[:30])
+    write_annotations(data / "qvhighlights/highlight_test_with_gt.jsonl", videos[30:])
+    for path in (data / "qvhighlights").iterdir():
+        path.write_text(path.read_text().replace("10.0]", "25.0]"))  # One long query a video.
+    rows = [dict(moment=clip, description=f"a {'cat' if clip else 'bus'}") for clip in range(15)]
+    text = "\n".join(map(json.dumps, rows[::-1]))
+    (data / "captions/test").mkdir(parents=True)
+    for video in videos[30:]:
+        (data / f"captions/test/{video}.jsonl").write_text(text)
+    assert "30 videos have no captions" in refusal("make_caption_set", data / "captions")
+    with zipfile.ZipFile(data / "captions/val.zip", "w") as archive:
+        for video in videos[:30]:
+            archive.writestr(f"val/{video}.jsonl", text)
+    assert run("make_caption_set", data / "captions").status == 0
+    clips = np.load(next((data / "qvhighlights_captions/features").iterdir()))
+    assert clips.shape == (15, 384) and np.abs(clips).max() == 7
+    assert (clips[1:] == clips[1]).all() and (clips[0] != clips[1]).any()
+    assert run("check_data", "curri_na/evidence_qvhighlights_captions").status == 0
+    assert "already holds" in refusal("make_caption_set", data / "captions")
+
+
+def test_the_caption_sets_split_on_the_real_labels(shared):
+    files = ("highlight_val_release.jsonl", "highlight_test_with_gt.jsonl")
+    queries = [q for name in files for q in read_annotations(shared / "data/qvhighlights" / name)]
+    splits = split_by_length(queries, seed=0)
+    for name, own in splits.items():
+        ours = read_annotations(shared / f"data/qvhighlights_captions/{name}.jsonl")
+        short = [np.mean([np.diff(q.windows).max() < 20 for q in each]) for each in (own, ours)]
+        assert len(own) == pytest.approx(len(ours), rel=0.1)
+        assert short[0] == pytest.approx(short[1], abs=0.05)
+    train, val, iid, ood = ({q.video_id[:11] for q in own} for own in splits.values())
+    assert not train & val and not (train | val) & (iid | ood)
