@@ -10,6 +10,7 @@ from torch.utils.data import Dataset
 from tqdm import tqdm
 
 from mmvg_curri.datasets.clips import join_streams, resample
+from mmvg_curri.datasets.manifest import Settings
 from mmvg_curri.datasets.source import DataSource
 from mmvg_curri.datasets.stores import FeatureStore
 from mmvg_curri.structures import DataRecord, Query, count_repairs
@@ -73,6 +74,20 @@ class GroundingDataset(Dataset):
     def video_ids(self) -> list[str]:
         """The split's videos, in order of first appearance."""
         return list(dict.fromkeys(query.video_id for query in self.queries))
+
+    # The next three only pass on to the source, for parts written against release 0.1.0.
+    @property
+    def extractors(self) -> list[Settings | None]:
+        """`DataSource.extractors`."""
+        return self.splits.extractors
+
+    def check_extractors(self, data: Mapping[str, Any]) -> None:
+        """`DataSource.check_extractors`, given a checkpoint's ``meta.data``."""
+        self.splits.check_extractors(DataRecord.from_meta({"data": data}))
+
+    def open_stores(self) -> list[FeatureStore]:
+        """`stores`."""
+        return self.stores
 
     def full_init(self) -> None:
         """Read the annotations and every video once, so that a fault shows before training."""

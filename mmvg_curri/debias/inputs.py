@@ -70,7 +70,7 @@ def checked_windows(windows: Tensor, rows: int) -> Tensor:
             start, end = windows[row, place].tolist()
             raise UserError(f"row {row} has the window [{start:g}, {end:g}], but {rule}")
     first = windows[torch.arange(rows), real.int().argmax(dim=1)]
-    return torch.where(real[..., None], windows, first[:, None])
+    return torch.where(real[..., None], windows, first[:, None]).clamp(0, 1)
 
 
 def listed_ids(video_ids: VideoIds) -> list[Hashable]:

@@ -96,6 +96,13 @@ def test_a_wrong_unit_or_shape_is_refused_at_the_first_step(change, message):
         debiaser(**{**given, "epoch": 1, **change})
 
 
+@pytest.mark.parametrize("move", [RollVideo(), CropVideo(), PadVideo()])
+def test_moves_take_no_rows_one_clip_and_rounding_errors(move):
+    assert move(padded()[:0], WINDOWS[:0], LENGTHS[:0])[1].shape == (0, 2)
+    clips, windows = move(torch.ones(1, 1, 3), torch.tensor([[-1e-6, 1 + 1e-6]]).double())
+    assert clips.shape == (1, 1, 3) and 0 <= windows[0, 0] < windows[0, 1] <= 1
+
+
 def test_a_move_alone_refuses_seconds():
     with pytest.raises(UserError, match="divide seconds"):
         RollVideo()(padded(), WINDOWS[:, None] * 30)
