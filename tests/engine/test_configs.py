@@ -33,6 +33,8 @@ def test_every_shipped_config_steps_when_narrowed(name, data):
     stages = {key: stage for key, stage in cfg.default_hooks.curriculum.stages.items() if stage}
     for stage in stages.values():
         stage.start = 1
+    if cfg.model.backbone.type == "ComponentBackbone":
+        cfg.model.backbone.in_channels = min(cfg.model.backbone.in_channels, 384)  # A quick fit.
     if "negative_filter" in cfg.model:
         cfg.model.negative_filter.threshold = 2  # The stand-in videos all have the same sentences.
     cfg.work_dir = str(data / "run")
