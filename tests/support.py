@@ -29,6 +29,15 @@ HEADS = {
     "SCDMHead": dict(type="SCDMHead", num_levels=3),
     "DRNHead": dict(type="DRNHead"),
 }
+MORE_HEADS = {
+    "VSLNet": dict(type="VSLNet", num_heads=2, dropout=0),
+    "MomentDETR": dict(type="MomentDETR", num_heads=2, feedforward=16, dropout=0),
+    "CTRL": dict(type="CTRL"),
+    "ACRN": dict(type="ACRN", pooling=2, hidden=16),
+    "ABLR": dict(type="ABLR", dropout=0),
+    "ABLR-AF": dict(type="ABLR", dropout=0, variant="AF"),
+    "TSPPRL": dict(type="TSPPRL", num_steps=6, turn_steps=20),
+}
 
 EVIDENCE = dict(
     backbone="in_channels=32",
@@ -78,7 +87,7 @@ def tiny_model(head="TAN2D", weight=1.0, kind=Grounder, **options):
     model = kind(
         backbone=dict(type="PoolingBackbone", in_channels=5, channels=8, num_units=8),
         text_encoder=dict(type="LSTMTextEncoder", words=words, channels=8, num_layers=1),
-        head=dict(HEADS[head], channels=8, num_units=8),
+        head=dict({**HEADS, **MORE_HEADS}[head], channels=8, num_units=8),
         **{"negatives": NEGATIVES, **options},
     )
     source = model.text_encoder.words

@@ -23,6 +23,7 @@ from mmvg_curri.apis.predicting import load_grounder, predict
 from mmvg_curri.engine.checkpoints import plain_data
 from mmvg_curri.evaluation.lengths import metric_names, split_scores
 from mmvg_curri.evaluation.probes import parse_split
+from mmvg_curri.evaluation.recall import within_reach
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.files import parse_json, read_text, write_text
 
@@ -128,9 +129,9 @@ def _finish(cfg: Config, place: Path, source: Path, splits: Sequence[str]) -> ru
         write_text(path, json.dumps(result))
     scores, options, cuts = result["scores"], scoring_options(cfg), data_source(cfg).length_cuts
     # The first release stored no recall by length.
-    wanted = {name for name in metric_names(**options) if "-" not in name}
+    wanted = {name for name in metric_names(**options) if name.startswith("b")}
     model = None
-    for name in [name for name in splits if not wanted <= scores.get(name, {}).keys()]:
+    for name in [name for name in splits if name not in scores or wanted - scores[name].keys()]:
         if model is None:
             model, _ = load_grounder(place / result["checkpoint"], cfg)
             runs.settle_decoder(model, cfg)
@@ -138,6 +139,8 @@ def _finish(cfg: Config, place: Path, source: Path, splits: Sequence[str]) -> ru
         dataset = build_dataset(cfg, split)
         dataset.full_init()
         answers = predict(model, probe(dataset), cfg.test_dataloader.batch_size)
-        scores[name] = split_scores(*answers, cuts, **options)
+        scores[name] = within_reach(
+            split_scores(*answers, cuts, **options), model.head.most_answers
+        )
         write_text(path, json.dumps(result))
     return scores

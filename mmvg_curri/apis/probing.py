@@ -19,6 +19,7 @@ from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.datasets.stored import StoredSplit
 from mmvg_curri.evaluation import probes
 from mmvg_curri.evaluation.lengths import split_scores
+from mmvg_curri.evaluation.recall import within_reach
 from mmvg_curri.evaluation.systems import System, probed_system
 from mmvg_curri.models import Grounder
 from mmvg_curri.structures import DataRecord, Query
@@ -79,6 +80,9 @@ def probe_checkpoint(
         replace(example, score_map=_score_map(model, example.query, datasets[tests[-1]]))
         for example in system.examples
     ]
+    most = system.most_answers = model.head.most_answers
+    for figures in system.probes.values():
+        figures.update({probe: within_reach(own, most) for probe, own in figures.items()})
     if model.prior is not None:
         system.prior = _prior_curve(model, {split: datasets[split] for split in tests})
     return system

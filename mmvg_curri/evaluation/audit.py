@@ -9,7 +9,7 @@ import numpy as np
 
 from mmvg_curri.evaluation.intervals import RESAMPLES, bootstrap_means
 from mmvg_curri.evaluation.lengths import balanced_scores, length_groups
-from mmvg_curri.evaluation.recall import query_scores
+from mmvg_curri.evaluation.recall import query_scores, within_reach
 from mmvg_curri.evaluation.systems import System
 from mmvg_curri.evaluation.verdict import verdict
 from mmvg_curri.structures import Query, count_repairs
@@ -85,7 +85,7 @@ def audit(
     for system in systems:
         own, bins = {}, {}
         for split, ranked in system.answers.items():
-            scores = query_scores(splits[split], ranked)
+            scores = within_reach(query_scores(splits[split], ranked), system.most_answers)
             own[split] = _estimate(splits[split], scores, cuts, seed=list(splits).index(split))
             bins[split] = _recall_by_bin(splits[split], scores["R1@0.5"])
         if "iid" in own and "ood" in own:

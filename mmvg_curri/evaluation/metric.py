@@ -11,7 +11,7 @@ from mmengine.registry import METRICS
 
 from mmvg_curri.datasets.predictions import write_predictions
 from mmvg_curri.evaluation.lengths import split_scores
-from mmvg_curri.evaluation.recall import OPTIONS, RANKS, THRESHOLDS
+from mmvg_curri.evaluation.recall import OPTIONS, RANKS, THRESHOLDS, within_reach
 
 
 @METRICS.register_module()
@@ -35,12 +35,14 @@ class DiscountedRecall(BaseMetric):
     ) -> None:
         super().__init__(prefix=prefix)
         self._batches: list[int] = []  # The batch that each result came in.
+        self._most_answers: int | None = None
         self.ranks, self.thresholds = ranks, thresholds
         self.clip, self.inclusive, self.dump = clip, inclusive, dump
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         """Keep one result a query."""
         self._batches += [self._batches[-1] + 1 if self._batches else 0] * len(data_samples)
+        self._most_answers = data_samples[0].get("most_answers") if data_samples else None
         self.results.extend((sample["query"], sample["moments"]) for sample in data_samples)
 
     def evaluate(self, size: int) -> dict[str, float]:
@@ -67,4 +69,4 @@ class DiscountedRecall(BaseMetric):
             write_predictions(self.dump, queries, ranked)
         cuts = (self.dataset_meta or {}).get("length_cuts")
         options = {name: getattr(self, name) for name in OPTIONS}
-        return split_scores(queries, ranked, cuts, **options)
+        return within_reach(split_scores(queries, ranked, cuts, **options), self._most_answers)

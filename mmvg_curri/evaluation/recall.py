@@ -1,6 +1,9 @@
 """Recall, discounted recall and mean IoU."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +56,13 @@ def query_scores(
         for threshold in thresholds
     }
     return {**scores, "mIoU": best(iou, 1)}
+
+
+def within_reach(scores: Mapping[str, Any], most_answers: int | None) -> dict[str, Any]:
+    """`scores` without the ranks that a system with so few answers could never fill."""
+    ranks = {name: re.match(r"d?R(\d+)@", name) for name in scores}
+    beyond = {n for n, rank in ranks.items() if rank and int(rank[1]) > (most_answers or math.inf)}
+    return {name: value for name, value in scores.items() if name not in beyond}
 
 
 def mean_scores(scores: Mapping[str, np.ndarray]) -> dict[str, float]:

@@ -33,6 +33,7 @@ class System:
         changed: By split and probe, its answers on the videos that the probe changed.
         probes: By split and probe, the figures for the report.
         prior: A checkpoint's own prior ``weight``, and a ``curve`` of its scores at others.
+        most_answers: Set for a checkpoint whose head can give only so many.
     """
 
     name: str
@@ -42,6 +43,7 @@ class System:
     examples: list[Example] = field(default_factory=list)
     changed: dict[str, dict[str, Answers]] = field(default_factory=dict)
     prior: dict[str, Any] = field(default_factory=dict)
+    most_answers: int | None = None
 
 
 def blind_systems(train: Sequence[Query], tests: Mapping[str, Sequence[Query]]) -> list[System]:

@@ -99,7 +99,7 @@ class Grounder(BaseModel):
         Returns:
             By `mode`: "tensor", the head's output; "loss", the weighted loss terms; "predict",
             for each query a dict of the ``query`` and its ``moments``, [start, end, score] in
-            seconds.
+            seconds, with the head's ``most_answers``.
         """
         if isinstance(inputs, TrainingBatch):
             return self.loss(inputs)
@@ -112,7 +112,10 @@ class Grounder(BaseModel):
         if mode == "tensor":
             return output
         ranked = self.rank(output, [query.duration for query in data_samples])
-        return [{"query": q, "moments": m} for q, m in zip(data_samples, ranked, strict=True)]
+        limit = {"most_answers": self.head.most_answers}
+        return [
+            {"query": q, "moments": m, **limit} for q, m in zip(data_samples, ranked, strict=True)
+        ]
 
     def encode_video(self, clips: Tensor) -> Tensor:
         """All the work on (V, T, D) clips that needs no query."""

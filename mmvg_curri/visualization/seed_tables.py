@@ -23,7 +23,7 @@ class Cell:
     split: str
     metric: str
     seeds: int
-    mean: float
+    mean: float | None
     deviation: float | None
     difference: float | None
     difference_half_width: float | None
@@ -39,17 +39,27 @@ def summarize(
     cells = []
     for row, seeds in results.items():
         for metric in metrics:
-            # A split may have no moments of some length.
-            for split in [s for s in splits if all(metric in r[0][s] for r in results.values())]:
-                own = [scores[split][metric] for scores in seeds]
-                base = [scores[split][metric] for scores in results[reference]]
-                gains = [ours - theirs for ours, theirs in zip(own, base, strict=True)]
-                paired = (None, None) if row == reference else (fmean(gains), t_half_width(gains))
-                spread = stdev(own) if len(own) > 1 else None
-                cells.append(Cell(row, split, metric, len(own), fmean(own), spread, *paired))
+            # A split may have no moments of some length, and a head no fifth answer.
+            for split in [s for s in splits if any(metric in r[0][s] for r in results.values())]:
+                own, base = (
+                    [scores[split][metric] for scores in runs if metric in scores[split]]
+                    for runs in (seeds, results[reference])
+                )
+                gains = [ours - theirs for ours, theirs in zip(own, base, strict=False)]
+                gain = fmean(gains) if gains and row != reference else None
+                half = None if gain is None else t_half_width(gains)
+                mean, spread = fmean(own) if own else None, stdev(own) if len(own) > 1 else None
+                cells.append(Cell(row, split, metric, len(seeds), mean, spread, gain, half))
     if not cells:
         raise UserError(f"the splits {', '.join(splits)} have no queries for {', '.join(metrics)}")
     return cells
+
+
+def _gain(cell: Cell) -> str:
+    gain, half = cell.difference, cell.difference_half_width
+    if gain is None:
+        return "-"
+    return f"{gain:+.1f}" + ("" if half is None else f" [{gain - half:+.1f}, {gain + half:+.1f}]")
 
 
 def _grids(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]]]]:
@@ -57,14 +67,15 @@ def _grids(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]]]]:
     header = ["", *dict.fromkeys(f"{cell.metric} {cell.split}" for cell in cells)]
     means: dict[str, list[str]] = {}
     gains: dict[str, list[str]] = {}
+    compared = {cell.row for cell in cells if cell.difference is not None}
     for cell in cells:
         spread = "" if cell.deviation is None else f" ± {cell.deviation:.1f}"
-        means.setdefault(cell.row, [cell.row]).append(f"{cell.mean:.1f}{spread}")
-        if (gain := cell.difference) is not None:
-            half = cell.difference_half_width
-            interval = "" if half is None else f" [{gain - half:+.1f}, {gain + half:+.1f}]"
-            gains.setdefault(cell.row, [cell.row]).append(f"{gain:+.1f}{interval}")
-    reference = next(row for row in means if row not in gains)
+        mean = "-" if cell.mean is None else f"{cell.mean:.1f}{spread}"
+        means.setdefault(cell.row, [cell.row]).append(mean)
+        if cell.row in compared:
+            gains.setdefault(cell.row, [cell.row]).append(_gain(cell))
+    # The reference has no differences, and neither has a row without any figure.
+    reference = next((c.row for c in cells if c.row not in gains and c.mean is not None), "")
     grids = [
         (f"Mean ± standard deviation over {cells[0].seeds} seed(s)", [header, *means.values()]),
         (f"Difference from {reference}, paired by seed [95% interval]", [header, *gains.values()]),

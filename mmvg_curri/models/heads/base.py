@@ -26,7 +26,12 @@ class GroundingHead(nn.Module, ABC):
     Args:
         nms_threshold: A moment is dropped if its IoU with a better one is above this. None
             turns NMS off.
+
+    Attributes:
+        most_answers: Set by a head that can give only so many, so that no higher rank is scored.
     """
+
+    most_answers: int | None = None
 
     def __init__(self, channels: int, num_units: int, nms_threshold: float | None) -> None:
         super().__init__()

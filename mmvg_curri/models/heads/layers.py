@@ -1,4 +1,6 @@
-"""Small pieces that the pyramid heads share. Sequences are (B, T, C)."""
+"""Small pieces that heads share. Sequences are (B, T, C)."""
+
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +29,23 @@ def conv_block(in_channels: int, channels: int, stride: int = 1) -> nn.Sequentia
 def attend(scores: Tensor, words: Tensor, mask: Tensor) -> Tensor:
     """(B, T, C) sums of (B, W, C) `words`, weighted by the softmax of (B, T, W) `scores`."""
     return scores.masked_fill(~mask[:, None], -torch.inf).softmax(dim=2) @ words
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers through `widths`, with a ReLU between each two."""
+    layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+def units_inside(windows: Tensor, count: int) -> Tensor:
+    """(B, count) bool: the units whose centre lies in one of (B, G, 2) windows, in shares.
+
+    The unit under a window's own centre always counts, so that a short one has some.
+    """
+    places = torch.arange(count, device=windows.device)
+    edges = windows * count
+    inside = (edges[..., :1] <= places + 0.5) & (places + 0.5 < edges[..., 1:])
+    return (inside | (edges.mean(dim=2, keepdim=True).long().clamp(max=count - 1) == places)).any(1)
 
 
 def masked_mean(values: Tensor, chosen: Tensor) -> Tensor:
