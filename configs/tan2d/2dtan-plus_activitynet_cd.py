@@ -1,4 +1,4 @@
-# The small plus model's general gains at full width, with weights averaged over a few epochs.
+# The small plus model's offsets at full width, with weights averaged over a few epochs.
 _base_ = "2dtan_activitynet_cd.py"
 
 model = dict(standardize=True, head=dict(offset_weight=0.1))

@@ -1,4 +1,4 @@
-# The general gains, which are not debiasing: boundary offsets, averaged weights, larger steps.
+# What helps any model, and is not debiasing: boundary offsets, averaged weights, larger steps.
 _base_ = "2dtan-small_charades_cd_clip.py"
 
 model = dict(head=dict(offset_weight=0.1))

@@ -22,7 +22,11 @@ def decode(model: "Grounder", output: HeadOutput) -> tuple[Tensor, Tensor]:
         output = with_prior(model, output, model.prior.weight)
     windows, scores = model.head.decode(output)
     windows = windows.clamp(0, 1)
-    return windows, scores if model.decoder is None else model.decoder(windows, scores)
+    if model.decoder is not None:
+        scores = model.decoder(windows, scores)
+    if (presence := model.head.presence(output)) is not None:
+        scores = scores / scores.amax(dim=1, keepdim=True).clamp(min=1e-300) * presence[:, None]
+    return windows, scores
 
 
 def with_prior(model: "Grounder", output: HeadOutput, weight: float = 1.0) -> HeadOutput:

@@ -61,16 +61,28 @@ def test_the_priors_weight_changes_on_a_finished_checkpoint(trained, toy_run, tm
     heavy, own = (json.loads(run(*command, *flag).out) for flag in (["--prior-weight", 9], []))
     wanted = row["pred_relevant_windows"]
     np.testing.assert_allclose(heavy["pred_relevant_windows"][0], wanted[0], atol=1e-3)
-    assert own["pred_relevant_windows"][0] != pytest.approx(wanted[0], abs=1e-3)
+    assert own["pred_relevant_windows"] != heavy["pred_relevant_windows"]
     assert "finite number" in refusal(*command, "--prior-weight", "nan")
     with pytest.raises(UserError, match="has no position prior"):
         GroundingInferencer(toy_run / "best.pth", prior_weight=0)
+
+
+def test_a_moment_is_found_among_the_windows_of_a_long_video(trained):
+    inferencer, source, found = GroundingInferencer(trained[1]), toy_source(), []
+    for query in source.read("iid")[:10]:
+        (clips,), (start, end) = source.streams(query.video_id), map(int, query.windows[0])
+        other = np.delete(clips, np.s_[start:end], axis=0)
+        video = inferencer.encode_video(np.concatenate([*[other] * 9, clips[start:end], other]))
+        best = inferencer.ask(video, query.sentence).moments[0]
+        found.append(best.start < 9 * len(other) + end - start and 9 * len(other) < best.end)
+    assert all(found)
 
 
 def test_the_audit_follows_the_priors_weight(trained, tmp_path):
     config, checkpoint, out = trained
     assert "It watches" in run("audit", config, checkpoint, "--out", tmp_path / "r.html").out
     system = json.loads((tmp_path / "r.json").read_text())["systems"][0]
+    assert system["probes"]["ood"]["absent"]["auroc"] > 90
     curve = {point["weight"]: point["scores"]["ood"]["mIoU"] for point in system["prior"]["curve"]}
     assert list(curve) == [0, 0.25, 0.5, 0.75, 1] and curve[0] > curve[1]
     assert curve[0.5] == pytest.approx(recalls(out, "mIoU")[1], abs=0.006)

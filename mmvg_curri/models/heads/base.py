@@ -80,6 +80,14 @@ class GroundingHead(nn.Module, ABC):
         The floats of `output` come in float64.
         """
 
+    def presence(self, output: HeadOutput) -> Tensor | None:
+        """(B,) from above 0 to 1: how sure it is that the video holds the moment at all.
+
+        A head whose scores only rank a video's moments may give this. They are then scaled so
+        that the best one equals it.
+        """
+        return None
+
 
 def map_output(output: HeadOutput, change: Callable[[Tensor], Any]) -> HeadOutput:
     """`output` with `change` applied to each tensor, however deep in lists and dicts."""

@@ -80,7 +80,10 @@ class EvidenceHead(GroundingHead):
         return (self.pairs.cpu() + torch.tensor([0, 1])).double() / self.num_units
 
     def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:
-        """(B, K) "logits", the members' mean, and each one's (B, M, K) "deviations" from it."""
+        """(B, K) "logits", the members' mean, with their (B, M, K) "deviations" from it.
+
+        "best_cosine" is (B,): that of the unit which is most like the sentence.
+        """
         # Cut with the channels first, so that the gradient comes back in the backbone's layout.
         rows, channels = len(video), video.permute(2, 0, 1)
         product = channels[: self.channels] * text.sentence.T[: self.channels, :, None]
@@ -95,7 +98,11 @@ class EvidenceHead(GroundingHead):
         three = curves[:, :3] + self.straight(curves) + self.bent(curves)
         three = three.permute(2, 0, 1, 3).reshape(rows, self.members, -1)
         mean = three.mean(dim=1)
-        return {"logits": mean @ self.readout, "deviations": (three - mean[:, None]) @ self.readout}
+        return {
+            "logits": mean @ self.readout,
+            "deviations": (three - mean[:, None]) @ self.readout,
+            "best_cosine": product.detach().sum(dim=0).amax(dim=1) / self.members,
+        }
 
     def loss(self, output: HeadOutput, windows: Tensor) -> dict[str, Tensor]:
         """The members' mean cross-entropy against a Gaussian around each label."""
@@ -116,6 +123,10 @@ class EvidenceHead(GroundingHead):
     def decode(self, output: HeadOutput) -> tuple[Tensor, Tensor]:
         """Each moment's probability under the members' mean evidence."""
         return self.candidates().to(output["logits"]), output["logits"].softmax(dim=1)
+
+    def presence(self, output: HeadOutput) -> Tensor:
+        """The best cosine, from 0 to 1. The softmax is as sure in a video that lacks the moment."""
+        return ((1 + output["best_cosine"]) / 2).clamp(1e-6, 1)
 
     def _cues(self, video: Tensor, words: Tensor) -> Tensor:
         """From the appended (E, B, N) and (B, D) channels to (4, B, N) curves, zero if absent."""
