@@ -1,9 +1,10 @@
 import os
+import shutil
 
 import pytest
 import torch
 from hypothesis import settings
-from support import SHARED, run
+from support import SHARED, TOY_RUN_OPTIONS, own_config, run
 
 import mmvg_curri.register  # noqa: F401
 
@@ -37,8 +38,7 @@ def shared():
 def toy_run(tmp_path_factory, private_folders):
     """The work folder of a short run on the toy data that passes through every stage."""
     folder = tmp_path_factory.mktemp("toy")
-    stages = ["default_hooks.curriculum.stages." + s for s in ("vc.start=3", "ss.start=4")]
-    options = ["--cfg-options", "train_cfg.max_epochs=4", *stages]
+    options = ["--cfg-options", *TOY_RUN_OPTIONS]
     result = run("train", "curri_na/2dtan_toy", "--work-dir", folder, *options)
     assert result.status == 0, result.err
     (folder / "stdout.txt").write_text(result.out)
@@ -50,3 +50,31 @@ def data(tmp_path, monkeypatch):
     """An empty data folder."""
     monkeypatch.setitem(os.environ, "MMVG_DATA", str(tmp_path))
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def finished_own_run(tmp_path_factory, private_folders):
+    folder = tmp_path_factory.mktemp("own")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMVG_DATA", str(folder))
+        assert run("train", own_config(folder), "--work-dir", folder / "run").status == 0
+    return folder
+
+
+@pytest.fixture
+def own_run(finished_own_run, data, monkeypatch):
+    """The working and data folder, with `own_config` as own.py and an epoch of it in run/."""
+    shutil.copytree(finished_own_run, data, dirs_exist_ok=True)
+    monkeypatch.chdir(data)
+    return data
+
+
+@pytest.fixture
+def case(shared, tmp_path, monkeypatch):
+    """Enter a copy of one of the shared small inputs."""
+
+    def enter(name):
+        monkeypatch.chdir(shutil.copytree(shared / "cases/inputs" / name, tmp_path / name))
+        monkeypatch.setenv("MMVG_DATA", str(shared / "data"))
+
+    return enter

@@ -19,6 +19,8 @@ from mmvg_curri.structures import Query
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 TOY = "curri_na/2dtan_toy"
+TOY_RUN_OPTIONS = ["train_cfg.max_epochs=4"]
+TOY_RUN_OPTIONS += [f"default_hooks.curriculum.stages.{s}" for s in ("vc.start=3", "ss.start=4")]
 SENTENCES = ["a person opens the door", "someone drinks", "they close a book"]
 NEGATIVES = dict(
     cc=dict(type="CrossVideoClipNA"), vc=dict(type="CrossVideoNA"), ss=dict(type="SelfShuffleNA")
@@ -68,6 +70,16 @@ def refusal(*arguments):
     line = result.err.strip().splitlines()[-1]
     assert line.startswith("error: ")
     return line
+
+
+def said(result):
+    """A command's output, with its wrapped lines joined again."""
+    return " ".join(f"{result.out} {result.err}".split())
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
 
 
 def free_port():

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from mmvg_curri.apis.configs import load_config
     from mmvg_curri.apis.inferencer import Answer, EncodedVideo, GroundingInferencer
     from mmvg_curri.apis.probe_files import ProbePredictions
-    from mmvg_curri.apis.runs import build_runner, test, train
+    from mmvg_curri.apis.runs import build_runner, train
+    from mmvg_curri.apis.testing import test
 
 __all__ = [
     "Answer",

@@ -1,8 +1,6 @@
 """Running configs over seeds, and picking up where a sweep stopped."""
 
 import copy
-import json
-import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,27 +13,24 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.utils import import_modules_from_strings
 
 from mmvg_curri.apis import runs
-from mmvg_curri.apis.configs import build_dataset, data_source, scoring_options
-from mmvg_curri.apis.predicting import load_grounder, predict
-from mmvg_curri.engine.checkpoints import plain_data
-from mmvg_curri.evaluation.lengths import metric_names, split_scores
+from mmvg_curri.apis.configs import blamed_on, build_dataset, dataloader_config, scoring_options
+from mmvg_curri.apis.overrides import check_overrides
+from mmvg_curri.apis.sweep_runs import Checksums, finish
+from mmvg_curri.engine.settings import plain_data
 from mmvg_curri.evaluation.probes import parse_split
-from mmvg_curri.evaluation.recall import within_reach
-from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.files import parse_json, read_text, write_text
+from mmvg_curri.utils.errors import UserError, warn
 
-FORMAT_VERSION = 1
-_RESULT = "result.json"
 _STAGES = "default_hooks.curriculum.stages"
 
 
 def with_overrides(cfg: Config, options: Mapping[str, Any]) -> Config:
     """A copy of `cfg` with dotted-key `options` merged in."""
+    check_overrides(cfg.to_dict(), options)
     changed = copy.deepcopy(cfg)
-    changed.merge_from_dict(dict(options))
+    with blamed_on(cfg.filename):
+        changed.merge_from_dict(dict(options))
     return changed
 
 
@@ -69,13 +64,12 @@ def sweep(
     places = {name: folder / re.sub(r"[^\w+=.-]+", "_", name).strip("._") for name in rows}
     if len(set(places.values())) < len(rows):
         raise UserError(f"the rows {list(rows)} need names that differ in more than punctuation")
-    for cfg in rows.values():
-        for split in splits:
-            data_source(cfg).file(parse_split(split)[0])
+    known: dict[str, dict[str, int]] = {}
+    checksums = {name: _checksums(cfg, splits, known) for name, cfg in rows.items()}
     # A row that only answers differently from an earlier one is scored on that row's weights.
     trainings = {name: _training_settings(cfg) for name, cfg in rows.items()}
     trainers = {name: next(n for n in rows if trainings[n] == trainings[name]) for name in rows}
-    done: dict[tuple[str, int], runs.Scores] = {}
+    done: dict[tuple[str, int], tuple[runs.Scores, list[str]]] = {}
     with ExitStack() as stack:
         run_all: Any = map
         if jobs > 1:
@@ -87,17 +81,34 @@ def sweep(
             configs = [with_overrides(rows[n], {"randomness.seed": seed}) for n, seed in order]
             folders = [places[name] / f"seed{seed}" for name, seed in order]
             sources = [places[trainers[name]] / f"seed{seed}" for name, seed in order]
-            results = run_all(_finish, configs, folders, sources, repeat(splits))
+            sums = [checksums[name] for name, _ in order]
+            results = run_all(finish, configs, folders, sources, repeat(splits), sums)
             done.update(zip(order, results, strict=True))
-    return {name: [done[name, seed] for seed in seeds] for name in rows}
+    if notes := [note for _, own in done.values() for note in own]:
+        warn(notes[0] + f" (and likewise in {len(notes) - 1} more scorings)" * (len(notes) > 1))
+    return {name: [done[name, seed][0] for seed in seeds] for name in rows}
 
 
-def _settings(cfg: Config) -> dict[str, Any]:
-    return {key: plain_data(value) for key, value in cfg.items() if key != "log_level"}
+def _checksums(cfg: Config, splits: Sequence[str], known: dict[str, dict[str, int]]) -> Checksums:
+    """Read each split that a row uses, unless an earlier row has it in `known`."""
+    scoring_options(cfg)  # A mistake in the evaluator shows before any training.
+    fitted = ["train"] + ["val"] * bool(cfg.get("val_dataloader"))
+    found = {}
+    for split in dict.fromkeys([*fitted, *(parse_split(name)[0] for name in splits)]):
+        dataset = build_dataset(cfg, split)
+        if not dataset.splits.has_labels(dataset.split):
+            raise UserError(f"the split {split!r} has no labels to score")
+        own = dataloader_config(cfg, split)["dataset"]
+        if (key := repr({**own, "num_clips": 0})) not in known:
+            dataset.cache_mb = 0
+            dataset.full_init()
+            known[key] = dataset.checksums
+        found[split] = known[key]
+    return found
 
 
 def _training_settings(cfg: Config) -> dict[str, Any]:
-    settings = _settings(cfg)
+    settings = {key: plain_data(value) for key, value in cfg.items() if key != "log_level"}
     settings["model"].pop("decoder", None)
     (settings["model"].get("prior") or {}).pop("weight", None)
     return settings
@@ -107,40 +118,3 @@ def _start_worker(threads: int) -> None:
     sys.stdout = sys.stderr
     torch.set_num_threads(threads)
     set_start_method(None, force=True)  # Left to the config, as in any other run.
-
-
-def _finish(cfg: Config, place: Path, source: Path, splits: Sequence[str]) -> runs.Scores:
-    """The scores of the run in `place`, whose weights are those trained in `source`."""
-    import_modules_from_strings(**cfg.get("custom_imports", {"imports": []}))
-    path, settings = place / _RESULT, _settings(cfg)
-    result: Any = {"format_version": FORMAT_VERSION, "settings": settings, "scores": {}}
-    if path.exists():
-        result = parse_json(read_text(path), str(path))
-        if result["settings"] != settings or result["format_version"] != FORMAT_VERSION:
-            raise UserError(f"{place} holds a run with other settings; choose another --work-dir")
-    if "checkpoint" not in result:
-        write_text(path, json.dumps(result))
-        if source == place:
-            cfg.work_dir = str(place)
-            result["checkpoint"] = runs.train(cfg, resume="auto")[1].name
-        else:
-            trained = parse_json(read_text(source / _RESULT), str(source / _RESULT))
-            result["checkpoint"] = os.path.relpath(source / trained["checkpoint"], place)
-        write_text(path, json.dumps(result))
-    scores, options, cuts = result["scores"], scoring_options(cfg), data_source(cfg).length_cuts
-    # The first release stored no recall by length.
-    wanted = {name for name in metric_names(**options) if name.startswith("b")}
-    model = None
-    for name in [name for name in splits if name not in scores or wanted - scores[name].keys()]:
-        if model is None:
-            model, _ = load_grounder(place / result["checkpoint"], cfg)
-            runs.settle_decoder(model, cfg)
-        split, probe = parse_split(name)
-        dataset = build_dataset(cfg, split)
-        dataset.full_init()
-        answers = predict(model, probe(dataset), cfg.test_dataloader.batch_size)
-        scores[name] = within_reach(
-            split_scores(*answers, cuts, **options), model.head.most_answers
-        )
-        write_text(path, json.dumps(result))
-    return scores

@@ -1,25 +1,27 @@
 """The audit: from a dataset and any systems to a report."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
 from mmvg_curri.apis import probe_files
-from mmvg_curri.apis.configs import data_source, load_config
+from mmvg_curri.apis.configs import data_source, input_files, load_config, scoring_options
 from mmvg_curri.apis.functions import GroundingFunction
 from mmvg_curri.apis.probe_files import ProbePredictions
 from mmvg_curri.apis.probing import probe_checkpoint, probe_function, stored_splits
+from mmvg_curri.datasets.annotations import no_labels
 from mmvg_curri.datasets.predictions import read_predictions, split_of
 from mmvg_curri.datasets.splits import Splits
 from mmvg_curri.evaluation import probes
 from mmvg_curri.evaluation.audit import audit as compare
+from mmvg_curri.evaluation.protocols import OPTIONS, scoring
 from mmvg_curri.evaluation.systems import System, blind_systems, extreme_examples
 from mmvg_curri.structures import Query
-from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.files import write_text
+from mmvg_curri.utils.errors import UserError, warn
+from mmvg_curri.utils.files import check_output, write_text
 from mmvg_curri.visualization.report import render_report
 
 # A function, a checkpoint's path, prediction files (one a split), or predictions for the probes.
@@ -33,6 +35,8 @@ def audit(
     *,
     out: str | Path | None = None,
     shifts: Sequence[float] | None = None,
+    protocol: str | None = None,
+    durations: Sequence[str | Path] = (),
 ) -> dict[str, Any]:
     """Score `systems` beside the blind baselines, probe them, and say whether they watch.
 
@@ -42,6 +46,8 @@ def audit(
             checkpoint's path, a list of prediction files, or `ProbePredictions`.
         out: An .html file for the page. The report is written beside it, as .json.
         shifts: The seconds of noise that the shifted probe puts in front of each video.
+        protocol: A benchmark's way of scoring, in place of the config's.
+        durations: Files that give the videos' durations, for annotation files that do not.
 
     Returns:
         The report as plain data. ``report["verdicts"][name]`` has ``text`` and ``watches``.
@@ -52,23 +58,30 @@ def audit(
     files: Splits
     if isinstance(data, Mapping):
         paths = {name: str(Path(file).absolute()) for name, file in data.items()}
-        files = Splits(paths, val_share=None)
+        files = Splits(paths, None, durations=[str(Path(own).absolute()) for own in durations])
         title = Path(list(data.values())[-1]).stem
+    elif durations:
+        raise UserError("with a config, name the durations in its dataset.durations")
     else:
         cfg = data if isinstance(data, Config) else load_config(data)
         files, title = data_source(cfg), Path(cfg.filename or "data").stem
-    # As in the files: a val that is held out of train is part of train here.
-    splits = {name: files.read_file(name) for name in files.files}
-    tests = _tests(files)
-    blind = blind_systems(splits.get("train", []), tests)
     systems = systems or {}
+    if out is not None:
+        inputs = [*(input_files(cfg) if cfg else files.paths), *_files_of(systems)]
+        check_output(out, inputs, "<title>Bias audit")
+        check_output(Path(out).with_suffix(".json"), inputs, '"resamples"')
+    options = _options(scoring_options(cfg) if cfg else {}, protocol)
+    tests = _tests(files)
+    splits = {name: files.read(name) for name in files.names if files.has_labels(name)}
+    top_n = scoring(**options).answers
+    blind = blind_systems(splits.get("train", []), tests, top_n)
     if taken := systems.keys() & {system.name for system in blind}:
         raise UserError(f"{min(taken)!r} is a blind baseline; give the system a name of its own")
     # Files first, so that a fault in one shows before any model has run.
     order = sorted(systems, key=lambda name: _runs_here(systems[name]))
-    done = {name: _system(name, systems[name], cfg, tests, shifts) for name in order}
+    done = {name: _system(name, systems[name], cfg, tests, shifts, top_n) for name in order}
     everyone = [done[name] for name in systems] + blind
-    report = compare(splits, everyone, files.length_cuts)
+    report = compare(splits, everyone, files.length_cuts, **options)
     if out is not None:
         write_text(out, render_report(title, report, splits, everyone))
         write_text(Path(out).with_suffix(".json"), json.dumps(report, indent=1))
@@ -86,7 +99,32 @@ def write_probes(
 
 
 def _tests(files: Splits) -> Tests:
-    return {name: files.read_file(name) for name in files.test_names or list(files.files)[-1:]}
+    """The test splits with labels, or else val, or else train."""
+    names = [name for name in files.test_names if files.has_labels(name)]
+    fitting = [name for name in files.names if name not in files.test_names]
+    if not names and not fitting:
+        raise no_labels(files.file(files.names[-1]))
+    for name in [name for name in files.test_names if name not in names]:
+        warn(f"the split {name!r} has no labels, and is left out")
+    return {name: files.read(name) for name in names or fitting[-1:]}
+
+
+def _options(options: Mapping[str, Any], protocol: str | None) -> dict[str, Any]:
+    """The config's scoring, with what the verdict and the pictures need besides."""
+    rules = scoring(protocol) if protocol else scoring(**options)
+    ranks, thresholds = sorted({1, *rules.ranks}), sorted({0.5, 0.7, *rules.thresholds})
+    return {name: getattr(rules, name) for name in OPTIONS} | {
+        "ranks": ranks,
+        "thresholds": thresholds,
+    }
+
+
+def _files_of(systems: Mapping[str, Audited]) -> Iterator[str | Path]:
+    for given in systems.values():
+        if isinstance(given, ProbePredictions):
+            yield given.file
+        elif not callable(given):
+            yield from [given] if isinstance(given, str | Path) else given
 
 
 def _shifts(shifts: Sequence[float] | None, tests: Tests) -> Sequence[float]:
@@ -100,7 +138,12 @@ def _runs_here(given: Audited) -> bool:
 
 
 def _system(
-    name: str, given: Audited, cfg: Config | None, tests: Tests, shifts: Sequence[float] | None
+    name: str,
+    given: Audited,
+    cfg: Config | None,
+    tests: Tests,
+    shifts: Sequence[float] | None,
+    top_n: int,
 ) -> System:
     if isinstance(given, ProbePredictions):
         system = probe_files.read_system(name, given, tests)
@@ -113,8 +156,8 @@ def _system(
     if cfg is None:
         raise UserError(f"{name}: needs features, so give a config in place of annotations")
     if callable(given):
-        return probe_function(name, given, cfg, list(tests), _shifts(shifts, tests))
-    return probe_checkpoint(name, given, cfg, list(tests), _shifts(shifts, tests))
+        return probe_function(name, given, cfg, list(tests), _shifts(shifts, tests), top_n)
+    return probe_checkpoint(name, given, cfg, list(tests), _shifts(shifts, tests), top_n)
 
 
 def _from_predictions(name: str, paths: Sequence[str | Path], tests: Tests) -> System:

@@ -7,16 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.registry import DATASETS, MODELS
+from mmengine.evaluator import Evaluator
+from mmengine.registry import DATASETS, EVALUATOR, MODELS
 
 import mmvg_curri.register  # noqa: F401
+from mmvg_curri.apis.overrides import check_overrides
 from mmvg_curri.datasets.dataset import GroundingDataset, source_of
 from mmvg_curri.datasets.source import DataSource
-from mmvg_curri.evaluation.recall import OPTIONS
+from mmvg_curri.evaluation.metric import DiscountedRecall, own_metrics
+from mmvg_curri.evaluation.protocols import scoring
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.utils.compat import FormattedOnceConfig
 from mmvg_curri.utils.errors import UserError, first_line
-from mmvg_curri.utils.paths import find_config
+from mmvg_curri.utils.paths import data_path, find_config
 
 
 @contextmanager
@@ -54,15 +57,24 @@ def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> C
     look_for_modules_in(Path.cwd(), Path(name).absolute().parent)
     with blamed_on(path):
         cfg = Config.fromfile(path)
+        check_overrides(cfg.to_dict(), options or {})
         cfg.merge_from_dict(dict(options or {}))
     return FormattedOnceConfig(cfg.to_dict(), cfg_text=cfg.text, filename=path)
 
 
 def dataloader_config(cfg: Config, split: str | None = None) -> dict[str, Any]:
-    """The config of a split's data loader. Every test split uses ``test_dataloader``."""
+    """The config of a split's data loader. Every test split uses ``test_dataloader``.
+
+    Where a config lacks that loader, the nearest one that it has stands in.
+    """
+    own = f"{split if split in ('train', 'val') else 'test'}_dataloader"
+    names = (own, "test_dataloader", "val_dataloader", "train_dataloader")
+    name = next((name for name in names if cfg.get(name)), None)
+    if name is None:
+        raise UserError(f"{cfg.filename}: has no data loader")
     with blamed_on(cfg.filename):
-        loader = cfg[f"{split if split in ('train', 'val') else 'test'}_dataloader"].to_dict()
-        if split not in ("train", "val"):
+        loader = cfg[name].to_dict()
+        if name != own or split not in ("train", "val"):
             loader["dataset"]["split"] = split
     return loader
 
@@ -73,16 +85,37 @@ def build_dataset(cfg: Config, split: str | None = None) -> GroundingDataset:
         return DATASETS.build(dataloader_config(cfg, split)["dataset"])
 
 
-def data_source(cfg: Config) -> DataSource:
-    """The config's splits and features."""
-    name = "test_dataloader" if cfg.get("test_dataloader") else "train_dataloader"
+def data_source(cfg: Config, split: str | None = None) -> DataSource:
+    """The splits and features that a split's loader names, by default the test's."""
     with blamed_on(cfg.filename):
-        return source_of(cfg[name].to_dict())
+        return source_of(dataloader_config(cfg, split))
+
+
+def input_files(cfg: Config) -> list[Path]:
+    """The files that a command with this config may read, so that none is overwritten."""
+    paths = [path for name in ("train", "val", None) for path in data_source(cfg, name).paths]
+    words = cfg.get("model", {}).get("text_encoder", {}).get("words", {})
+    paths += [data_path(words[key]) for key in ("file", "path") if key in words]
+    return paths + [Path(name) for name in (cfg.filename, cfg.get("load_from")) if name]
+
+
+def build_evaluator(cfg: Config) -> Evaluator:
+    """The test's evaluator, from one metric or a list. Without one, val's stands in."""
+    given = cfg.to_dict().get("test_evaluator") or cfg.to_dict().get("val_evaluator")
+    with blamed_on(cfg.filename):
+        if isinstance(given, dict) and "metrics" in given:
+            return EVALUATOR.build({"type": "Evaluator", **given})
+        return Evaluator(given or DiscountedRecall())
 
 
 def scoring_options(cfg: Config) -> dict[str, Any]:
-    """The test evaluator's options that `query_scores` takes."""
-    return {name: value for name, value in cfg.test_evaluator.items() if name in OPTIONS}
+    """What `query_scores` takes from the first of our metrics in the test's evaluator."""
+    return [*own_metrics(build_evaluator(cfg)), DiscountedRecall()][0].options
+
+
+def protocol_caption(cfg: Config) -> str:
+    """The line by which a table names the config's protocol, if it has one."""
+    return scoring(**scoring_options(cfg)).caption
 
 
 def build_model(cfg: Config) -> Grounder:

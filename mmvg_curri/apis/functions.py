@@ -12,15 +12,14 @@ import numpy as np
 from tqdm import tqdm
 
 from mmvg_curri.apis.configs import look_for_modules_in
-from mmvg_curri.evaluation.probes import Answers, Sample
+from mmvg_curri.datasets.predictions import signs_of_misreading
+from mmvg_curri.evaluation.probes import UNCHANGED, Answers, Sample
 from mmvg_curri.structures import Query, Ranked
-from mmvg_curri.utils.errors import UserError, first_line
+from mmvg_curri.utils.errors import UserError, first_line, warn
 
 # From a video's (T, D) clips as stored, its duration in seconds and a sentence, to moments as
 # (start, end, score), in seconds and with the higher score the better.
 GroundingFunction = Callable[[np.ndarray, float, str], Iterable[Any]]
-
-_KEPT_MOMENTS = 10
 
 
 def import_function(name: str) -> GroundingFunction:
@@ -44,7 +43,9 @@ def import_function(name: str) -> GroundingFunction:
     return found
 
 
-def answer_with(function: GroundingFunction, samples: Iterable[Sample], where: str) -> Answers:
+def answer_with(
+    function: GroundingFunction, samples: Iterable[Sample], where: str, kept: int = 10
+) -> Answers:
     """Call `function` on each (query, stored streams) pair, and check what it gives."""
     queries, answers = [], []
     for query, streams in tqdm(samples, where, unit=" queries", delay=3, mininterval=1):
@@ -55,8 +56,11 @@ def answer_with(function: GroundingFunction, samples: Iterable[Sample], where: s
         except Exception as error:  # A user's function can fail in any way.
             raise UserError(f"{place}: {_cause(error)}") from error
         queries.append(query)
-        answers.append(_checked(result, place))
+        answers.append(_checked(result, place)[:kept])
     check_seconds(queries, answers, where)
+    if where.endswith(f"({UNCHANGED})"):
+        for sign in signs_of_misreading(queries, answers):
+            warn(f"{where}: {sign}")
     return queries, answers
 
 
@@ -81,7 +85,7 @@ def _checked(result: Any, where: str) -> Ranked:
     for moment in moments:
         if not all(map(math.isfinite, moment)):
             raise UserError(f"{where}: the moment {moment} holds NaN or infinity")
-    return sorted(moments, key=lambda moment: -moment[2])[:_KEPT_MOMENTS]
+    return sorted(moments, key=lambda moment: -moment[2])
 
 
 def _cause(error: Exception) -> str:

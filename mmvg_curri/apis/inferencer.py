@@ -1,24 +1,26 @@
 """Encode a video once, then ask it many sentences."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from torch import Tensor
 
 from mmvg_curri.apis.scorers import SimilarityScorer, TrainedScorer
 from mmvg_curri.datasets import manifest
 from mmvg_curri.datasets.clips import join_streams
+from mmvg_curri.datasets.dataset import TRANSPOSED
 from mmvg_curri.datasets.records import checked_sentence, positive_number
-from mmvg_curri.datasets.stores import ARRAY_SUFFIXES, checked_array, read_array
-from mmvg_curri.structures import Moment
+from mmvg_curri.datasets.stores import ARRAY_SUFFIXES, checked_array, read_array, stored_duration
+from mmvg_curri.structures import Moment, Ranked
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.hub import DEFAULT_IMAGE_TEXT_MODEL
-from mmvg_curri.video.extraction import stored_duration
 from mmvg_curri.video.extractors import Extractor, build_extractor
 
-Source = str | Path | np.ndarray
+Source = str | Path | np.ndarray | Tensor
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,16 @@ class Answer:
 
 @dataclass(frozen=True)
 class EncodedVideo:
-    """A video as one inferencer has encoded it. `duration` is in seconds."""
+    """A video as one inferencer has encoded it. `duration` is in seconds.
+
+    Attributes:
+        duration_is_assumed: Nothing gave it, so it follows from training's clips a second.
+    """
 
     duration: float
     _encoding: Any = field(repr=False)
     _owner: object = field(repr=False)
+    duration_is_assumed: bool = False
 
 
 class GroundingInferencer:
@@ -87,16 +94,77 @@ class GroundingInferencer:
             return f"training-free scorer on the similarities of {self._name}"
         return f"trained grounder {self._name}"
 
+    def check_store(self, index: int, folder: Path) -> None:
+        """Refuse a store whose extractor is not the one of stream `index`."""
+        if index >= (wanted := len(self._scorer.extractors)):
+            raise UserError(f"{self._name} takes {wanted} feature streams, and got more")
+        made_by = manifest.read_extractor(folder)
+        manifest.check_same_extractor(made_by, self._scorer.extractors[index], folder)
+
     def encode_video(
         self, source: Source | Sequence[Source], duration: float | None = None
     ) -> EncodedVideo:
         """Do all the work that needs no sentence.
 
         Args:
-            source: A video file, a feature file or a (T, D) array; or one of these for each
-                feature stream.
+            source: A video file, a feature file or a (T, D) array or tensor; or one of these for
+                each feature stream.
             duration: In seconds. By default the video's own, or what the clip rate implies.
         """
+        return self.encode_videos([source], [duration])[0]
+
+    def encode_videos(
+        self,
+        sources: Sequence[Source | Sequence[Source]],
+        durations: Sequence[float | None] | None = None,
+    ) -> list[EncodedVideo]:
+        """`encode_video` for several, in shared batches."""
+        given = zip(sources, durations or [None] * len(sources), strict=True)
+        videos = [self._read_video(source, duration) for source, duration in given]
+        encodings = self._scorer.encode([(clips, duration) for clips, duration, _ in videos])
+        return [
+            EncodedVideo(duration, encoding, self, assumed)
+            for (_, duration, assumed), encoding in zip(videos, encodings, strict=True)
+        ]
+
+    @overload
+    def ask(self, video: EncodedVideo, sentence: str, top_n: int = 5) -> Answer: ...
+
+    @overload
+    def ask(
+        self, video: EncodedVideo | Sequence[EncodedVideo], sentence: list[str], top_n: int = 5
+    ) -> list[Answer]: ...
+
+    def ask(self, video: Any, sentence: Any, top_n: int = 5) -> Answer | list[Answer]:
+        """Up to `top_n` moments inside the video, the same every time.
+
+        A list of sentences is answered in one batch, and gives a list of answers. `video` may
+        then be a list too, with one for each sentence.
+        """
+        many = isinstance(sentence, list | tuple)
+        sentences = sentence if many else [sentence]
+        videos = video if many and isinstance(video, list | tuple) else [video] * len(sentences)
+        if len(videos) != len(sentences):
+            raise UserError(f"ask got {len(videos)} videos for {len(sentences)} sentences")
+        if not all(isinstance(own, EncodedVideo) and own._owner is self for own in videos):
+            raise UserError("ask takes what this inferencer's encode_video returned")
+        if top_n < 1:
+            raise UserError(f"top_n must be at least 1, got {top_n}")
+        asked = [
+            (own._encoding, checked_sentence(text, f"sentence {number}" if many else "the query"))
+            for number, (own, text) in enumerate(zip(videos, sentences, strict=True), 1)
+        ]
+        answers = [self._answer(ranked) for ranked in self._scorer.rank(asked, top_n)]
+        return answers if many else answers[0]
+
+    def _answer(self, ranked: Ranked) -> Answer:
+        moments, threshold = [Moment(*moment) for moment in ranked], self._scorer.threshold
+        if threshold is None:
+            return Answer(moments, None)
+        return Answer(moments, bool(moments) and moments[0].score >= threshold)
+
+    def _read_video(self, source: Any, duration: float | None) -> tuple[np.ndarray, float, bool]:
+        """Its (T, D) clips, its duration, and whether that had to be assumed."""
         wanted = len(self._scorer.extractors)
         sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
         if len(sources) == 1 and _is_video(sources[0]):
@@ -104,35 +172,25 @@ class GroundingInferencer:
         if len(sources) != wanted:
             raise UserError(f"{self._name} takes {wanted} feature streams, got {len(sources)}")
         streams, durations = zip(*map(self._read_stream, range(wanted), sources), strict=True)
-        clips = join_streams(streams)
-        if clips.shape[1] != self._scorer.width:
-            where = "the array" if isinstance(sources[0], np.ndarray) else sources[0]
+        clips, width = join_streams(streams), self._scorer.width
+        if clips.shape[1] != width:
+            where = sources[0] if isinstance(sources[0], str | Path) else "the array"
             raise UserError(
-                f"{where}: features of width {clips.shape[1]}, but {self._name} takes "
-                f"{self._scorer.width}"
+                f"{where}: features of width {clips.shape[1]}, but {self._name} takes {width}"
+                + TRANSPOSED * (len(clips) == width)
             )
         if duration is None:
-            rate = self._scorer.clips_per_second
-            duration = durations[0] or (len(clips) / rate if rate else None)
-        if duration is None:
-            raise UserError(f"{self._name} records no clip rate; give the video's duration")
-        duration = positive_number(float(duration), "the video", "the duration")
-        return EncodedVideo(duration, self._scorer.encode(clips, duration), self)
-
-    def ask(self, video: EncodedVideo, sentence: str, top_n: int = 5) -> Answer:
-        """Up to `top_n` moments inside the video, the same every time."""
-        if not isinstance(video, EncodedVideo) or video._owner is not self:
-            raise UserError("ask takes what this inferencer's encode_video returned")
-        if top_n < 1:
-            raise UserError(f"top_n must be at least 1, got {top_n}")
-        ranked = self._scorer.rank(video._encoding, checked_sentence(sentence, "the query"), top_n)
-        moments, threshold = [Moment(*moment) for moment in ranked], self._scorer.threshold
-        if threshold is None:
-            return Answer(moments, None)
-        return Answer(moments, bool(moments) and moments[0].score >= threshold)
+            duration = next(filter(None, durations), None)
+        if assumed := duration is None:
+            if not self._scorer.clips_per_second:
+                raise UserError(f"{self._name} records no clip rate; give the video's duration")
+            duration = len(clips) / self._scorer.clips_per_second
+        return clips, positive_number(float(duration or 0), "the video", "the duration"), assumed
 
     def _read_stream(self, index: int, source: Source) -> tuple[np.ndarray, float | None]:
-        if isinstance(source, np.ndarray):
+        if isinstance(source, Tensor):
+            source = source.detach().cpu().float().numpy()
+        if not isinstance(source, str | os.PathLike):
             return checked_array(source, "the array"), None
         path = Path(source)
         if not path.is_file():
@@ -158,4 +216,5 @@ class GroundingInferencer:
 
 
 def _is_video(source: Source) -> bool:
-    return not isinstance(source, np.ndarray) and Path(source).suffix.lower() not in ARRAY_SUFFIXES
+    is_file = isinstance(source, str | os.PathLike)
+    return is_file and Path(str(source)).suffix.lower() not in ARRAY_SUFFIXES

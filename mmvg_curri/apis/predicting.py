@@ -14,6 +14,7 @@ import mmvg_curri.register  # noqa: F401
 from mmvg_curri.apis.configs import blamed_on
 from mmvg_curri.datasets.batch import collate_queries, in_batches
 from mmvg_curri.engine import checkpoints
+from mmvg_curri.engine.settings import check_same_model
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.structures import Query, Ranked
 from mmvg_curri.utils.registries import require_registered
@@ -32,10 +33,10 @@ def load_grounder(
         settings = checkpoint["meta"]["settings"]
         if cfg is None:
             require_registered(settings["model"], str(path), [MODELS, WEIGHT_INITIALIZERS])
-        else:
-            checkpoints.check_same_grid(settings, cfg, str(path))
         model = MODELS.build(settings["model"] if cfg is None else cfg.model)
     checkpoints.check_fit(model, checkpoint["state_dict"], str(path))
+    if cfg is not None:
+        check_same_model(settings, cfg.model, str(path))
     model.load_state_dict(checkpoint["state_dict"])
     checkpoints.restore_choices(model, checkpoint["meta"])
     return model.to(device or get_device()).eval(), checkpoint["meta"]

@@ -16,7 +16,8 @@ from mmvg_curri.evaluation import probes
 from mmvg_curri.evaluation.systems import System, probed_system
 from mmvg_curri.structures import Query
 from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.files import json_rows, read_text, write_text
+from mmvg_curri.utils.files import read_text, write_text
+from mmvg_curri.utils.json_files import json_rows
 
 ANNOTATIONS = "annotations.jsonl"
 

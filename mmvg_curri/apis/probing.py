@@ -18,16 +18,17 @@ from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.datasets.stored import StoredSplit
 from mmvg_curri.evaluation import probes
-from mmvg_curri.evaluation.lengths import split_scores
-from mmvg_curri.evaluation.recall import within_reach
 from mmvg_curri.evaluation.systems import System, probed_system
 from mmvg_curri.models import Grounder
 from mmvg_curri.structures import DataRecord, Query
+from mmvg_curri.utils.errors import UserError
 
 _PRIOR_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 def _datasets(cfg: Config, tests: Sequence[str]) -> dict[str, GroundingDataset]:
+    if "train" in tests:
+        raise UserError(f"{cfg.filename}: has no val or test split to probe a model on")
     names = ["val", *tests] if "val" in data_source(cfg).names else tests
     return {name: build_dataset(cfg, name) for name in dict.fromkeys(names)}
 
@@ -59,47 +60,50 @@ def probe_function(
     cfg: Config,
     tests: Sequence[str],
     shifts: Sequence[float],
+    top_n: int = 5,
 ) -> System:
     """A function's answers and probe results. `shifts` are the seconds of noise put in front."""
-    return _probe(name, partial(answer_with, function), stored_splits(cfg, tests), tests, shifts)
+    answer = partial(answer_with, function, kept=max(top_n, 10))
+    return _probe(name, answer, stored_splits(cfg, tests), tests, shifts)
 
 
 def probe_checkpoint(
-    name: str, path: str | Path, cfg: Config, tests: Sequence[str], shifts: Sequence[float]
+    name: str,
+    path: str | Path,
+    cfg: Config,
+    tests: Sequence[str],
+    shifts: Sequence[float],
+    top_n: int = 5,
 ) -> System:
     """The same for a checkpoint, whose examples also get their score maps."""
     model, meta = load_grounder(path)
+    model.answer_for(top_n)
     record, datasets = DataRecord.from_meta(meta), _datasets(cfg, tests)
     for dataset in datasets.values():
         dataset.num_clips = record.num_clips
         dataset.full_init()
         model.check_width(dataset)
+        model.check_words(dataset)
         dataset.splits.check_extractors(record)
     system = _probe(name, lambda samples, _: predict(model, samples), datasets, tests, shifts)
     system.examples = [
         replace(example, score_map=_score_map(model, example.query, datasets[tests[-1]]))
         for example in system.examples
     ]
-    most = system.most_answers = model.head.most_answers
-    for figures in system.probes.values():
-        figures.update({probe: within_reach(own, most) for probe, own in figures.items()})
+    system.most_answers = model.most_answers
     if model.prior is not None:
-        system.prior = _prior_curve(model, {split: datasets[split] for split in tests})
+        system.prior = _answers_by_weight(model, {split: datasets[split] for split in tests})
     return system
 
 
-def _prior_curve(model: Grounder, tests: Mapping[str, GroundingDataset]) -> dict[str, Any]:
+def _answers_by_weight(model: Grounder, tests: Mapping[str, GroundingDataset]) -> dict[str, Any]:
     prior: Any = model.prior
-    own, curve = prior.weight, []
+    own, answers = prior.weight, {}
     for weight in sorted({*_PRIOR_WEIGHTS, own}):
         prior.weight = weight
-        scores = {
-            name: split_scores(*predict(model, probes.unchanged(split)), split.splits.length_cuts)
-            for name, split in tests.items()
-        }
-        curve.append({"weight": weight, "scores": scores})
+        answers[weight] = {n: predict(model, probes.unchanged(own)) for n, own in tests.items()}
     prior.weight = own
-    return {"weight": own, "curve": curve}
+    return {"weight": own, "answers": answers}
 
 
 @torch.no_grad()

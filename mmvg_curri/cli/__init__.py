@@ -8,11 +8,13 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 from mmvg_curri import __version__
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import DataWarning, UserError, wrapped
 
 COMMANDS = (
     "train",
@@ -37,11 +39,36 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
 
 
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Print each of our warnings once, as a paragraph without a file and a line."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+        if category is not DataWarning:
+            usual(message, category, *rest)
+        elif str(message) not in shown and os.environ.get("RANK", "0") == "0":
+            shown.add(str(message))
+            print(wrapped(f"warning: {message}"), file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DataWarning)
+        usual, warnings.showwarning = warnings.showwarning, show  # type: ignore[assignment]
+        yield
+
+
+class _Commands(argparse._SubParsersAction):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        """Let flags stand between the arguments, of which the first may be left out."""
+        command = self.choices[values[0]]
+        vars(namespace).update(vars(command.parse_intermixed_args(values[1:])))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a subcommand and return its exit status. MMVG_DEBUG=1 shows an error's traceback."""
     parser = _Parser(prog="mmvg-curri", description="Debiased video grounding.")
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", action=_Commands)
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
         aliases = [name] if "_" in name else []
@@ -54,7 +81,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' words, on any terminal.
     try:
-        return args.run(args) or 0
+        with _plain_warnings():
+            return args.run(args) or 0
     except (UserError, OSError) as error:
         if os.environ.get("MMVG_DEBUG"):
             raise

@@ -8,7 +8,7 @@ from pathlib import Path
 from mmvg_curri.cli import options
 from mmvg_curri.utils.errors import UserError
 
-_METRICS = ["R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7", "bR1@0.5"]
+_METRICS = ["R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7", "bR1@0.5", "mAP"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,11 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Finish the sweep, write its table in all three forms, and print one."""
     from mmvg_curri.apis import ablation
-    from mmvg_curri.apis.configs import data_source, scoring_options
+    from mmvg_curri.apis.configs import data_source, input_files, protocol_caption, scoring_options
     from mmvg_curri.evaluation.lengths import metric_names
-    from mmvg_curri.utils.files import write_text
+    from mmvg_curri.utils.files import check_output, write_text
     from mmvg_curri.visualization import seed_tables
 
+    unread = {"randomness.seed": "--seeds", "work_dir": "--work-dir", "resume": "the same command"}
+    for given in [args.cfg_options, *(row[1:] for row in args.row)]:
+        options.refuse_overrides(given, unread | options.SET_BY_FLAGS)
     configs = [options.config_from(args, name) for name in args.configs]
     if args.paper_table and len(configs) > 1:
         raise UserError("--paper-table takes one config")
@@ -63,17 +66,26 @@ def run(args: argparse.Namespace) -> None:
     if reference not in rows:
         raise UserError(f"--reference {reference!r} is none of the rows {list(rows)}")
     known = metric_names(**scoring_options(configs[0]))
-    metrics = args.metrics or _METRICS
+    metrics = args.metrics or [name for name in _METRICS if name in known] or known[:4]
     if unknown := set(metrics) - set(known):
         raise UserError(f"--metrics {min(unknown)!r} is none of {', '.join(known)}")
-    splits = args.splits or data_source(configs[0]).scored_names
+    source = data_source(configs[0])
+    labelled = [name for name in source.scored_names if source.has_labels(name)]
+    splits = args.splits or labelled or ["val"]
+    inputs = [path for cfg in rows.values() for path in input_files(cfg)]
+    for name, mark in (("md", "Mean"), ("tex", "tabular"), ("csv", "format_version")):
+        check_output(folder / f"table.{name}", inputs, mark)
     with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
         results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
     cells = seed_tables.summarize(results, splits, metrics, reference)
+    captions = {name: protocol_caption(cfg) for name, cfg in rows.items()}
+    protocol = captions[reference]
+    if len(set(captions.values())) > 1:
+        protocol = "; ".join(f"{name}: {own or 'no protocol'}" for name, own in captions.items())
     tables = {
-        "markdown": ("table.md", seed_tables.as_markdown(cells)),
-        "latex": ("table.tex", seed_tables.as_latex(cells)),
-        "csv": ("table.csv", seed_tables.as_csv(cells)),
+        "markdown": ("table.md", seed_tables.as_markdown(cells, protocol)),
+        "latex": ("table.tex", seed_tables.as_latex(cells, protocol)),
+        "csv": ("table.csv", seed_tables.as_csv(cells, protocol)),
     }
     for name, text in tables.values():
         write_text(folder / name, text)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmvg_curri.cli import options
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,25 +63,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("FOLDER", "FILE"),
         help="that folder and a system's predictions for it; repeat for another system",
     )
+    options.add_protocol(parser)
+    options.add_durations(parser)
+    options.add_imports(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Write the report and print the verdicts, or only write the probes."""
     from mmvg_curri.apis.auditing import audit, write_probes
+    from mmvg_curri.evaluation.protocols import Scoring
 
     if bool(args.config) == bool(args.annotations):
         raise UserError("give either a config or --annotations")
+    if args.cfg_options and not args.config:
+        raise UserError("--cfg-options needs a config")
+    options.refuse_overrides(args.cfg_options, {"model": "the checkpoint's own model"})
+    options.import_modules(args)
     data: Any = options.config_from(args) if args.config else _annotation_files(args.annotations)
     systems = _systems(args)
     if folder := args.write_probes:
-        if systems or args.out or not args.config:
+        if systems or args.out or args.protocol or args.durations or not args.config:
             raise UserError("--write-probes takes a config, and no systems and no --out")
         count = write_probes(data, folder, shifts=args.shifts)
         print(f"wrote {count} queries and their features to {folder}")
         print(f"Answer them all, then audit with --probed {folder} PREDICTIONS")
         return
     out = args.out or Path("report.html")
-    report = audit(data, systems, out=out, shifts=args.shifts)
+    given = {"shifts": args.shifts, "protocol": args.protocol, "durations": args.durations}
+    report = audit(data, systems, out=out, **given)
+    for note in report["notes"]:
+        warn(note)
+    if caption := Scoring(**report["scoring"]).caption:
+        print(caption)
     for name, verdict in report["verdicts"].items():
         text = textwrap.fill(verdict["text"], 79, initial_indent="  ", subsequent_indent="  ")
         print(f"\n{name}\n{text}")

@@ -16,11 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print the report. Faults that would stop training make the exit status 1."""
-    from mmvg_curri.apis.configs import build_model, data_source
-    from mmvg_curri.evaluation.data_report import check_data
+    from mmvg_curri.apis.checking import check
 
-    cfg = options.config_from(args)
-    report = check_data(data_source(cfg), build_model(cfg))
+    report = check(options.config_from(args))
     print(json.dumps(asdict(report)) if args.json else report.text())
     if report.errors:
-        raise UserError(f"training would stop at {len(report.errors)} of the findings")
+        raise UserError(f"training would stop: {report.errors[-1]}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mmvg_curri.cli import options
 from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,15 +18,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Rename the weights, and add the word vectors of the config's annotations."""
-    from mmvg_curri.apis.configs import build_dataset, build_model
+    from mmvg_curri.apis.configs import build_dataset, build_model, input_files
     from mmvg_curri.datasets.dataset import describe_data
     from mmvg_curri.engine import checkpoints
     from mmvg_curri.models.release_weights import from_release
     from mmvg_curri.models.text.vocabulary import GloVeWords, words_of
 
-    if Path(args.out).resolve() == Path(args.source).resolve():
-        raise UserError(f"{args.out}: that is the source; name another file")
     cfg = options.config_from(args)
+    check_output(args.out, [args.source, *input_files(cfg)], "format_version")
+    if Path(args.out).exists() and Path(args.out).stat().st_size:
+        if "epoch" in checkpoints.read_checkpoint(args.out)["meta"]:
+            raise UserError(f"{args.out}: writing it would overwrite a trained checkpoint")
     model = build_model(cfg)
     words = model.text_encoder.words
     if not isinstance(words, GloVeWords):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmvg_curri.cli import options
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, some, warn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +31,14 @@ def run(args: argparse.Namespace) -> None:
     from mmvg_curri.video import extraction
     from mmvg_curri.video.extractors import build_extractor
 
-    videos, settings = extraction.find_videos(args.videos), _settings(args)
+    (videos, others), settings = extraction.find_videos(args.videos), _settings(args)
     extraction.check_store(args.out, settings)
-    pending = {
-        name: path for name, path in videos.items() if not (args.out / f"{name}.npz").exists()
-    }
+    files = {name: args.out / f"{name}.npz" for name in videos}
+    pending = {n: path for n, path in videos.items() if not extraction.is_done(files[n], path)}
+    if passed := [path.name for path in others if path.parent != args.out or path.suffix != ".npz"]:
+        warn(f"files passed over, since their names are not those of videos: {some(passed)}")
+    if changed := [name for name in pending if files[name].exists()]:
+        warn(f"videos that changed since their extraction, and are done again: {some(changed)}")
     broken = []
     if pending:
         with blamed_on(args.config or args.model):
@@ -50,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
             bar.write(f"broken: {error}", file=sys.stderr)
             broken.append(path.name)
         else:
-            extraction.write_features(args.out / f"{name}.npz", *features)
+            extraction.write_features(files[name], *features, path)
     done, skipped = len(pending) - len(broken), len(videos) - len(pending)
     print(f"{args.out}: {done} videos extracted, {skipped} done before, {len(broken)} broken")
     if broken:
@@ -59,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:
     from mmvg_curri.apis.configs import blamed_on
-    from mmvg_curri.engine.checkpoints import plain_data
+    from mmvg_curri.engine.settings import plain_data
     from mmvg_curri.video.recognizer import recognizer_settings
 
     args.cfg_options = []

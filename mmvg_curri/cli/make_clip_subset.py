@@ -25,11 +25,17 @@ def run(args: argparse.Namespace) -> None:
     from mmvg_curri.datasets.stores import FeatureStore, write_array
     from mmvg_curri.models.text.glove_file import read_glove
     from mmvg_curri.models.text.vocabulary import words_of
-    from mmvg_curri.utils.files import read_text, write_text
+    from mmvg_curri.utils.files import check_output, read_text, write_text
 
     if not args.features.is_dir():
         raise UserError(f"{args.features}: no such folder")
     store, out = FeatureStore(args.features), data_path("charades_cd_clip")
+    vectors_file = data_path("glove/glove.6B.300d.charades.txt")
+    check_output(vectors_file, [args.glove])
+    if (out / "features").resolve() == args.features.resolve():
+        raise UserError(f"{args.features}: writing there would overwrite an input; move it first")
+    for split in _SPLITS:
+        check_output(out / f"charades_{split}.json", data_path("charades_cd").glob("*.json"))
     source = "https://github.com/yytzsy/grounding_changing_distribution"
     words: set[str] = set()
     for split in _SPLITS:
@@ -48,4 +54,4 @@ def run(args: argparse.Namespace) -> None:
         print(f"{split}: {kept} queries on {len(durations)} videos")
     vectors = read_glove(args.glove, 300, words, extra=0)
     lines = (" ".join([word, *map(str, vector)]) + "\n" for word, vector in vectors.items())
-    write_text(data_path("glove/glove.6B.300d.charades.txt"), "".join(lines))
+    write_text(vectors_file, "".join(lines))

@@ -3,17 +3,21 @@
 import argparse
 import importlib
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.hub import DEFAULT_IMAGE_TEXT_MODEL
 
 if TYPE_CHECKING:
     from mmengine.config import Config
 
     from mmvg_curri.apis.inferencer import GroundingInferencer
+
+# Keys that the commands set themselves, and what to use in their place.
+SET_BY_FLAGS = {"launcher": "--launcher", "test_dataloader.dataset.split": "--split of test"}
 
 
 def whole_number(least: int) -> Callable[[str], int]:
@@ -53,14 +57,42 @@ def add_run(parser: argparse.ArgumentParser) -> None:
 
 
 def add_durations(parser: argparse.ArgumentParser) -> None:
-    """Where Charades-STA's video lengths are."""
+    """Where the videos' lengths are, for labels that do not give them."""
     parser.add_argument(
         "--durations",
         nargs="+",
         default=[],
-        metavar="CSV",
-        help="Charades_v1_*.csv, for Charades-STA (default: beside it, or in ../charades)",
+        metavar="FILE",
+        help="tables, JSON files or feature stores with the videos' lengths, for labels without",
     )
+
+
+def add_protocol(parser: argparse.ArgumentParser) -> None:
+    """A benchmark's way of scoring."""
+    parser.add_argument(
+        "--protocol",
+        type=str.lower,
+        choices=["qvhighlights", "tacos"],
+        help="score as that benchmark does",
+    )
+
+
+def add_imports(parser: argparse.ArgumentParser) -> None:
+    """A user's modules, for a command that may have no config to name them."""
+    parser.add_argument(
+        "--imports", nargs="+", default=[], metavar="MODULE", help="that register your own parts"
+    )
+
+
+def import_modules(args: argparse.Namespace) -> None:
+    """Import what `add_imports` names. The modules may lie in the working folder."""
+    if args.imports and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    for module in args.imports:
+        try:
+            importlib.import_module(module.removesuffix(".py"))
+        except Exception as error:  # A user's module can fail in any way.
+            raise UserError(f"--imports {module}: {first_line(error)}") from error
 
 
 def add_image_model(parser: Any) -> None:
@@ -75,9 +107,7 @@ def add_inferencer(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--checkpoint", help="without one, --model answers, training-free")
     add_image_model(source)
-    parser.add_argument(
-        "--imports", nargs="+", default=[], metavar="MODULE", help="that register your own parts"
-    )
+    add_imports(parser)
 
 
 def add_prior_weight(parser: argparse.ArgumentParser) -> None:
@@ -92,13 +122,9 @@ def add_prior_weight(parser: argparse.ArgumentParser) -> None:
 
 def inferencer_from(args: argparse.Namespace) -> "GroundingInferencer":
     """Build what `add_inferencer` and `add_prior_weight` describe."""
-    from mmvg_curri.apis.configs import blamed_on, look_for_modules_in
     from mmvg_curri.apis.inferencer import GroundingInferencer
 
-    look_for_modules_in(Path.cwd())
-    with blamed_on("--imports"):
-        for module in args.imports:
-            importlib.import_module(module)
+    import_modules(args)
     return GroundingInferencer(args.checkpoint, model=args.model, prior_weight=args.prior_weight)
 
 
@@ -109,12 +135,20 @@ def overrides(options: list[str]) -> dict[str, Any]:
     parsed = argparse.Namespace()
     for option in options:
         if "=" not in option:
-            raise UserError(f"--cfg-options takes KEY=VALUE, got {option!r}")
+            raise UserError(f"an override takes KEY=VALUE, got {option!r}")
     try:
         DictAction([], "options")(argparse.ArgumentParser(), parsed, options)
     except AssertionError as error:
         raise UserError(f"--cfg-options: {error}") from None
     return parsed.options
+
+
+def refuse_overrides(options: list[str], instead: Mapping[str, str]) -> None:
+    """Refuse keys, and those below them, that this command would not read."""
+    for key in overrides(options):
+        for unread, remedy in instead.items():
+            if f"{key}.".startswith(f"{unread}."):
+                raise UserError(f"this command does not read the override {key}; it uses {remedy}")
 
 
 def config_from(args: argparse.Namespace, name: str | None = None) -> "Config":
@@ -124,9 +158,12 @@ def config_from(args: argparse.Namespace, name: str | None = None) -> "Config":
     return load_config(name or args.config, overrides(args.cfg_options))
 
 
-def run_config_from(args: argparse.Namespace) -> "Config":
-    """Load the config of a training or testing run."""
-    cfg = config_from(args)
+def run_config_from(args: argparse.Namespace, cfg: "Config | None" = None) -> "Config":
+    """Load the config of a training or testing run, or complete `cfg` as one."""
+    refuse_overrides(
+        args.cfg_options, SET_BY_FLAGS | ({"work_dir": "--work-dir"} if args.work_dir else {})
+    )
+    cfg = config_from(args) if cfg is None else cfg
     cfg.launcher = args.launcher
     if args.local_rank is not None:
         os.environ.setdefault("LOCAL_RANK", str(args.local_rank))

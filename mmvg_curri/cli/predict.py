@@ -1,4 +1,4 @@
-"""Find the moment that a sentence describes in a video."""
+"""Find the moment that a sentence describes in a video, or answer a whole table of them."""
 
 import argparse
 import json
@@ -6,12 +6,20 @@ import sys
 from pathlib import Path
 
 from mmvg_curri.cli import options
+from mmvg_curri.utils.errors import UserError, warn
+from mmvg_curri.utils.files import check_output
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command line."""
-    parser.add_argument("video", type=Path, help="a video file, or a .npy, .npz or .pt of features")
-    parser.add_argument("sentence")
+    parser.add_argument(
+        "video",
+        type=Path,
+        help="a video file, a .npy, .npz or .pt of features, or a table of videos and sentences",
+    )
+    parser.add_argument("sentence", help="or, after a table, the folder of its videos or features")
     options.add_inferencer(parser)
     parser.add_argument("--duration", type=float, help="in seconds, for a feature file")
     parser.add_argument("--top", type=options.whole_number(1), default=5, help="moments to give")
@@ -22,20 +30,69 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print a row of a prediction file")
     options.add_prior_weight(parser)
+    parser.add_argument(
+        "--out", type=Path, help="a table's answers, as .jsonl or .csv (default: predictions.jsonl)"
+    )
+    parser.add_argument(
+        "--join",
+        nargs="+",
+        type=Path,
+        default=[],
+        metavar="FEATURES",
+        help="the further feature streams, for a checkpoint that takes several",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    """Print the ranked moments, and draw them."""
+    """Answer a table, or one sentence."""
+    is_table = args.video.suffix.lower() in _TABLE_SUFFIXES
+    unread = ("duration", "picture", "json") if is_table else ("out",)
+    if given := [name for name in unread if getattr(args, name) not in (None, False)]:
+        raise UserError(f"--{given[0]} is for {'one video' if is_table else 'a table'} only")
+    (_answer_table if is_table else _answer_one)(args)
+
+
+def _answer_table(args: argparse.Namespace) -> None:
+    from mmvg_curri.apis.answering import Videos, answer_table
+    from mmvg_curri.datasets import predictions, read_annotations
+
+    out, places = args.out or Path("predictions.jsonl"), [Path(args.sentence), *args.join]
+    if out.suffix.lower() not in (".csv", ".jsonl", ".json", ".ndjson"):
+        raise UserError(f"{out}: name a .jsonl or a .csv file for the answers")
+    as_csv = out.suffix.lower() == ".csv"
+    mark = ",".join(predictions.TABLE_HEADER) if as_csv else predictions.MARK
+    check_output(out, [args.video, args.checkpoint, *places], mark)
+    options.import_modules(args)
+    queries = read_annotations(args.video, need_labels=False, need_durations=False)
+    videos, inferencer = Videos(places), options.inferencer_from(args)
+    print(f"Answered by the {inferencer.description}", file=sys.stderr)
+    answers = answer_table(inferencer, queries, videos, args.top)
+    ranked = [answer.moments for answer in answers]
+    if as_csv:
+        predictions.write_prediction_table(out, queries, ranked, [a.present for a in answers])
+    else:
+        predictions.write_predictions(out, queries, ranked)
+    print(f"wrote the answers to {len(queries)} queries to {out}")
+
+
+def _answer_one(args: argparse.Namespace) -> None:
     from mmvg_curri.datasets.predictions import prediction_row
     from mmvg_curri.datasets.records import checked_sentence
     from mmvg_curri.structures import Query
-    from mmvg_curri.utils.files import whole_file
     from mmvg_curri.visualization import plots
 
     checked_sentence(args.sentence, "the query")
+    if picture := args.picture or (None if args.json else Path("work_dirs/timeline.png")):
+        check_output(picture, [args.video, args.checkpoint, *args.join])
+        plots.picture_format(picture)
     inferencer = options.inferencer_from(args)
     print(f"Answered by the {inferencer.description}", file=sys.stderr)
-    video = inferencer.encode_video(args.video, args.duration)
+    video = inferencer.encode_video([args.video, *args.join], args.duration)
+    if video.duration_is_assumed:
+        warn(
+            f"{args.video} has no duration, so this assumes {video.duration:.0f} s from "
+            "training's clips a second; give the true one with --duration"
+        )
     answer = inferencer.ask(video, args.sentence, args.top)
     if args.json:
         query = Query(f"{args.video.stem}#0", args.video.stem, args.sentence, (), video.duration)
@@ -46,10 +103,7 @@ def run(args: argparse.Namespace) -> None:
             print("Probably not in this video. The nearest moments:")
         for rank, (start, end, score) in enumerate(answer.moments, 1):
             print(f"{rank:>2}. {start:8.2f} to {end:8.2f} s   score {score:.3f}")
-    if picture := args.picture or (None if args.json else Path("work_dirs/timeline.png")):
+    if picture:
         title = args.sentence + (" (probably not in this video)" if answer.present is False else "")
-        with whole_file(picture) as scratch:
-            scratch.write_bytes(
-                plots.png(plots.timeline(video.duration, answer.moments, title=title))
-            )
+        plots.save(plots.timeline(video.duration, answer.moments, title=title), picture)
         print(f"wrote {picture}", file=sys.stderr)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mmvg_curri.cli import options
 from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,15 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             f"--{name}", type=float, default=share, help=f"share (default: {share})"
         )
     options.add_durations(parser)
+    options.add_imports(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Write the splits, and show what a blind prior scores on them."""
-    from mmvg_curri.datasets.annotations import read_annotations, write_annotations
+    from mmvg_curri.datasets.annotations import MARK, read_annotations, write_annotations
     from mmvg_curri.datasets.resplit import resplit
     from mmvg_curri.evaluation.baselines import BlindBaselines
     from mmvg_curri.evaluation.recall import mean_scores, query_scores
 
+    options.import_modules(args)
     queries = [
         query for path in args.annotations for query in read_annotations(path, args.durations)
     ]
@@ -44,8 +47,8 @@ def run(args: argparse.Namespace) -> None:
         print(f"{renamed} query ids were in several files, and got ~1, ~2 and so on")
     splits = resplit(queries, args.ood, args.val, args.iid, args.seed)
     paths = {name: args.out / f"{name}.jsonl" for name in splits}
-    if {path.resolve() for path in paths.values()} & {Path(p).resolve() for p in args.annotations}:
-        raise UserError(f"{args.out}: the output would overwrite the input; choose another folder")
+    for path in paths.values():
+        check_output(path, [*args.annotations, *args.durations], MARK)
     blind = BlindBaselines(splits["train"])
     print(f"{'split':<7}{'queries':>9}{'videos':>8}   density prior's R1@0.5 / R1@0.7")
     for name, own in splits.items():

@@ -1,13 +1,16 @@
 """Score a checkpoint."""
 
 import argparse
+from pathlib import Path
 
 from mmvg_curri.cli import options
+from mmvg_curri.utils.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command line."""
-    options.add_config(parser)
+    parser.add_argument("config", nargs="?", help="default: the one stored in the checkpoint")
+    options.add_overrides(parser)
     parser.add_argument("checkpoint")
     parser.add_argument(
         "--split",
@@ -21,17 +24,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write the predictions; with several splits, to FILE_<split>.jsonl",
     )
     options.add_run(parser)
+    options.add_protocol(parser)
+    options.add_imports(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Test, then print the table."""
     from mmvg_curri.apis import runs
+    from mmvg_curri.apis.ablation import with_overrides
+    from mmvg_curri.apis.configs import protocol_caption
+    from mmvg_curri.apis.stored_config import stored_config
     from mmvg_curri.evaluation.recall import score_table
 
-    cfg = options.run_config_from(args)
-    # A folder of its own, since the runner would overwrite the training run's copy of the config.
+    options.import_modules(args)
+    args.cfg_options += [f"test_evaluator.protocol={args.protocol}"] if args.protocol else []
+    stored = None
+    if args.config is None:
+        if args.checkpoint.endswith(".py"):
+            raise UserError(f"{args.checkpoint}: is a config; name a checkpoint after it")
+        stored = with_overrides(stored_config(args.checkpoint), options.overrides(args.cfg_options))
+        stored.setdefault("work_dir", f"work_dirs/{Path(args.checkpoint).absolute().parent.name}")
+    cfg = options.run_config_from(args, stored)
+    # A folder of its own, to keep its logs and config apart from the training run's.
     cfg.work_dir = f"{cfg.work_dir}/test"
     runner = runs.build_runner(cfg)
     scores = runs.test(runner, args.checkpoint, args.split, args.dump)
-    if runner.rank == 0:
-        print(f"\n{score_table(scores)}")
+    if runner.rank == 0 and scores:
+        print(f"\n{score_table(scores, protocol_caption(cfg))}")

@@ -3,6 +3,7 @@
 import argparse
 
 from mmvg_curri.cli import options
+from mmvg_curri.utils.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,16 +24,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Train, then print the table."""
     from mmvg_curri.apis import runs
-    from mmvg_curri.apis.configs import data_source
+    from mmvg_curri.apis.configs import data_source, protocol_caption
     from mmvg_curri.evaluation.recall import score_table
+    from mmvg_curri.visualization import curves
 
+    given = options.overrides(args.cfg_options)
+    seed = given.get("randomness.seed", args.seed)
+    if args.seed not in (None, seed):
+        raise UserError(f"--seed is {args.seed}, but randomness.seed is {seed}; give one")
+    # Handed over apart, so that a resumed run can tell a seed that is asked for from the file's.
+    args.cfg_options = [own for own in args.cfg_options if not own.startswith("randomness.seed=")]
     cfg = options.run_config_from(args)
-    if args.seed is not None:
-        cfg.merge_from_dict({"randomness.seed": args.seed})
+    if "randomness.seed" in given and seed is None:
+        cfg.randomness.seed = None
     if args.amp:
         runs.use_mixed_precision(cfg)
-    runner, checkpoint = runs.train(cfg, args.resume)
-    tested = cfg.get("test_dataloader") and data_source(cfg).test_names
-    scores = runs.test(runner, checkpoint) if tested else {}
+    runner, checkpoint = runs.train(cfg, args.resume, seed)
+    names = data_source(cfg).test_names if cfg.get("test_dataloader") else []
+    labelled = [name for name in names if data_source(cfg).has_labels(name)]
+    scores = runs.test(runner, checkpoint, labelled) if labelled else {}
     if runner.rank == 0:
-        print(f"\n{checkpoint}" + (f"\n{score_table(scores)}" if scores else ""))
+        print(f"\n{checkpoint}\n{checkpoint.with_name(curves.NAME)}")
+        if scores:
+            print(score_table(scores, protocol_caption(cfg)))

@@ -9,15 +9,21 @@ if TYPE_CHECKING:
     from mmvg_curri.datasets.batch import collate_queries
     from mmvg_curri.datasets.dataset import GroundingDataset
     from mmvg_curri.datasets.predictions import read_predictions, write_predictions
+    from mmvg_curri.datasets.readers import READERS, AnnotationFile, Reader
+    from mmvg_curri.datasets.records import Record
     from mmvg_curri.datasets.sampler import WholeBatchSampler
     from mmvg_curri.datasets.source import DataSource
     from mmvg_curri.datasets.stores import FeatureStore
     from mmvg_curri.datasets.toy import ToyGroundingDataset, toy_source
 
 __all__ = [
+    "READERS",
+    "AnnotationFile",
     "DataSource",
     "FeatureStore",
     "GroundingDataset",
+    "Reader",
+    "Record",
     "ToyGroundingDataset",
     "WholeBatchSampler",
     "collate_queries",

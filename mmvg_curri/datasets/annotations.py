@@ -1,66 +1,86 @@
-"""Readers for the annotation layouts of the field, and a writer for one of them."""
+"""Reading annotations in any registered layout, and writing them in one."""
 
 import json
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-from mmvg_curri.datasets.records import checked_query, field, positive_number
-from mmvg_curri.datasets.tables import decimal_marks, parse_seconds, read_table
+from mmvg_curri.datasets import layouts
+from mmvg_curri.datasets.durations import charades_tables, find_durations
+from mmvg_curri.datasets.readers import READERS, AnnotationFile
+from mmvg_curri.datasets.records import Record, checked_query, identifier
 from mmvg_curri.structures import Query
-from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.files import json_rows, numbered_lines, parse_json, read_text, write_text
+from mmvg_curri.structures.query import UNKNOWN_DURATION
+from mmvg_curri.utils.errors import UserError, warn
+from mmvg_curri.utils.files import write_text
 
-FORMAT_VERSION = 1
-
-TABLE_COLUMNS = {
-    "video": ("video", "videoid", "vid", "videoname"),
-    "start": ("start", "starttime", "begin"),
-    "end": ("end", "endtime", "stop"),
-    "sentence": ("sentence", "query", "caption", "description"),
-    "duration": ("duration", "videoduration", "videolength"),
-    "qid": ("qid", "queryid"),
-}
-_CHARADES_COLUMNS = {"id": ("id",), "length": ("length",)}
-_ROW_START = re.compile(r'[\s\[]*\{[^{]*"vid"\s*:\s*[^{\s]')
-_STA_LINE = re.compile(r"(\S+)\s+(\S+)\s+([^\s#]+)\s*##(.*)")
-
-Placed = Iterator[tuple[str, Query]]
+# In every file that `write_annotations` wrote, and seldom in a user's own.
+MARK = '"format_version"'
 
 
-def read_annotations(path: str | Path, durations: Sequence[str | Path] = ()) -> list[Query]:
-    """Read any supported layout, told by its content, in file order.
+def read_annotations(
+    path: str | Path,
+    durations: Sequence[str | Path] = (),
+    *,
+    need_labels: bool = True,
+    need_durations: bool = True,
+) -> list[Query]:
+    """Read any registered layout, told by its content, in file order.
 
     Args:
-        durations: Charades' CSVs of video lengths, for Charades-STA's text files. By default
-            ``Charades_v1_*.csv`` beside the file or in ``../charades``.
+        durations: For labels that give none: tables, JSON files or feature stores that do. By
+            default ``Charades_v1_*.csv`` beside the file or in ``../charades``.
+        need_labels: If False, a file without any labels gives queries without windows.
+        need_durations: If False, and none can be found, they are `UNKNOWN_DURATION`.
     """
     path = Path(path)
-    text = read_text(path)
-    if path.suffix.lower() in (".jsonl", ".ndjson") or _ROW_START.match(text):
-        placed = _read_json_lines(path, text)
-    elif path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
-        placed = _read_by_video(path, text)
-    elif path.suffix.lower() not in (".csv", ".tsv") and re.search(r"\d\s*##", text[:10_000]):
-        placed = _read_charades_sta(path, text, durations)
-    else:
-        placed = _read_table(path, text)
-    queries: dict[str, Query] = {}
-    lengths: dict[str, float] = {}
-    for where, query in placed:
-        if queries.setdefault(str(query.qid), query) is not query:
-            raise UserError(f"{where}: the query id {query.qid!r} is used twice")
-        if lengths.setdefault(query.video_id, query.duration) != query.duration:
-            raise UserError(
-                f"{where}: video {query.video_id!r} lasts {query.duration} s here and "
-                f"{lengths[query.video_id]} s above; the duration is the whole video's"
-            )
-    if not queries:
+    placed = _checked(_records(AnnotationFile(path)))
+    if not placed:
         raise UserError(f"{path}: holds no queries")
-    return list(queries.values())
+    unlabelled = [where for where, query in placed if not query.windows]
+    if 0 < len(unlabelled) < len(placed):
+        raise UserError(f"{unlabelled[0]}: its labelled window is missing, where others have one")
+    if unlabelled and need_labels:
+        raise no_labels(path)
+    _check_durations(path, placed)
+    queries = [query for _, query in placed]
+    if queries[0].duration == UNKNOWN_DURATION:
+        queries = _with_durations(path, placed, durations)
+    elif durations:
+        warn(f"{path} gives its own durations, so those in {durations[0]} are not used")
+    if need_durations and queries[0].duration == UNKNOWN_DURATION:
+        raise no_durations(path)
+    if look_like_shares([end for query in queries for _, end in query.windows], queries):
+        warn(f"{path}: every label ends by 1, so they look like shares of the video, not seconds")
+    return queries
+
+
+def no_labels(path: object) -> UserError:
+    """The error for a file of queries without windows, where they are needed."""
+    return UserError(
+        f"{path}: has no labelled windows (missing: start and end, or 'relevant_windows')"
+    )
+
+
+def no_durations(path: object) -> UserError:
+    """The error for labels without durations, where they are needed."""
+    return UserError(
+        f"{path}: gives no video lengths (missing: duration). Add them to it, or name a table, "
+        "JSON file or feature store that has them in --durations, or in the config's "
+        "dataset.durations. For Charades, put Charades_v1_train.csv and Charades_v1_test.csv "
+        "(https://prior.allenai.org/projects/charades) beside it"
+    )
+
+
+def look_like_shares(ends: Sequence[float], queries: Sequence[Query]) -> bool:
+    """Whether windows with these `ends` seem to count in shares of the videos of `queries`."""
+    known = [query.duration for query in queries if query.duration != UNKNOWN_DURATION]
+    seconds = known or [end for query in queries for _, end in query.windows]
+    # Regressed shares may overshoot a little.
+    return len(ends) > 1 and 0 < max(ends) <= 1.1 and median(seconds or [0]) > 3
 
 
 def annotation_row(query: Query) -> dict[str, Any]:
@@ -69,9 +89,9 @@ def annotation_row(query: Query) -> dict[str, Any]:
         "qid": query.qid,
         "vid": query.video_id,
         "query": query.sentence,
-        "duration": query.duration,
+        "duration": None if query.duration == UNKNOWN_DURATION else query.duration,
         "relevant_windows": query.windows,
-        "format_version": FORMAT_VERSION,
+        "format_version": layouts.FORMAT_VERSION,
     }
 
 
@@ -80,101 +100,66 @@ def write_annotations(path: str | Path, queries: Iterable[Query]) -> None:
     write_text(path, "".join(json.dumps(annotation_row(query)) + "\n" for query in queries))
 
 
-def check_format_version(row: dict, supported: int, where: str) -> None:
-    """Refuse what a later release wrote. Other tools' files carry no version."""
-    if row.get("format_version", 1) not in range(1, supported + 1):
-        raise UserError(
-            f"{where}: format version {row['format_version']!r:.20} is not known to this "
-            f"release, which reads up to {supported}; upgrade mmvg_curri"
-        )
+def _records(file: AnnotationFile) -> Iterable[Record]:
+    if file.is_json and not any(value for _, value in file.values):
+        return []
+    kinds = reversed(READERS.module_dict.values())
+    for kind in sorted(kinds, key=lambda kind: kind.__module__ == layouts.__name__):
+        if (reader := kind()).recognizes(file):
+            return reader.read(file)
+    found = "valid JSON, but in" if file.is_json else "found no header, and it is in"
+    raise UserError(
+        f"{file.path}: {found} no layout that we know. The readers are: "
+        f"{'; '.join(READERS.module_dict)}. docs/data.md shows each, and how to add one"
+    )
 
 
-def _next_qid(seen: Counter[str], video_id: str) -> str:
-    seen[video_id] += 1
-    return f"{video_id}#{seen[video_id] - 1}"
-
-
-def _read_by_video(path: Path, text: str) -> Placed:
-    """Charades-CD, ActivityNet and TACoS: one JSON object keyed by video."""
-    videos = parse_json(text, str(path))
-    if not isinstance(videos, dict):
-        raise UserError(f"{path}: expected an object keyed by video id, got {videos!r:.60}")
-    for video_id, record in videos.items():
-        where = f"{path}, video {video_id!r}"
-        sentences, windows = field(record, where, "sentences"), field(record, where, "timestamps")
-        if not isinstance(sentences, list) or not isinstance(windows, list):
-            raise UserError(f"{where}: 'sentences' and 'timestamps' must be lists")
-        if len(sentences) != len(windows):
-            raise UserError(f"{where}: {len(sentences)} sentences but {len(windows)} timestamps")
-        # TACoS counts in frames, and is the one layout without a duration.
-        name = next((key for key in ("video_duration", "duration") if key in record), "num_frames")
-        length = field(record, where, "video_duration", "duration", "num_frames")
-        rate = 1.0
-        if name == "num_frames":
-            rate = positive_number(field(record, where, "fps"), where, "fps")
-        for index, (sentence, window) in enumerate(zip(sentences, windows, strict=True)):
-            place, qid = f"{where}, query {index}", f"{video_id.strip()}#{index}"
-            query = checked_query(place, qid, video_id, sentence, [window], length)
-            seconds = tuple((start / rate, end / rate) for start, end in query.windows)
-            yield place, replace(query, windows=seconds, duration=query.duration / rate)
-
-
-def _read_json_lines(path: Path, text: str) -> Placed:
-    """QVHighlights and the Moment-DETR family."""
-    for where, row in json_rows(path, text):
-        names = ("qid", "vid", "query", "relevant_windows", "duration")
-        values = [field(row, where, name) for name in names]
-        check_format_version(row, FORMAT_VERSION, where)
-        yield where, checked_query(where, *values)
-
-
-def _read_charades_sta(path: Path, text: str, tables: Sequence[str | Path]) -> Placed:
-    folders = (path.parent, path.resolve().parent.parent / "charades")
-    tables = tables or [table for folder in folders for table in folder.glob("Charades_v1_*.csv")]
-    if not tables:
-        raise UserError(
-            f"{path}: Charades-STA needs the video lengths in Charades_v1_train.csv and "
-            f"Charades_v1_test.csv (https://prior.allenai.org/projects/charades); "
-            f"put them in {folders[0]} or {folders[1]}"
-        )
-    rows = [
-        row
-        for table in map(Path, tables)
-        for row in read_table(table, read_text(table), _CHARADES_COLUMNS)
-    ]
-    marks = decimal_marks(row["length"] for _, row in rows)
-    lengths = {row["id"]: parse_seconds(row["length"], marks, at, "length") for at, row in rows}
+def _checked(records: Iterable[Record]) -> list[tuple[str, Query]]:
+    placed, qids = [], set()
     seen: Counter[str] = Counter()
-    for number, line in numbered_lines(text):
-        where = f"{path}, line {number}"
-        if not (parts := _STA_LINE.fullmatch(line)):
-            raise UserError(f"{where}: expected 'id start end##sentence', got {line!r:.60}")
-        video_id, start, end, sentence = parts.groups()
-        if video_id not in lengths:
-            raise UserError(f"{where}: no length for {video_id!r} in {', '.join(map(str, tables))}")
-        marks = decimal_marks([start, end])
-        window = (
-            parse_seconds(start, marks, where, "start"),
-            parse_seconds(end, marks, where, "end"),
+    for where, video, sentence, windows, duration, qid in records:
+        video = str(identifier(video, where, "the video id"))
+        qid = f"{video}#{seen[video]}" if qid is None else qid
+        query = checked_query(where, qid, video, sentence, windows, duration)
+        if str(query.qid) in qids:
+            raise UserError(f"{where}: the query id {query.qid!r} is used twice")
+        seen[video] += 1
+        qids.add(str(query.qid))
+        placed.append((where, query))
+    return placed
+
+
+def _check_durations(path: Path, placed: Sequence[tuple[str, Query]]) -> None:
+    unknown = [where for where, query in placed if query.duration == UNKNOWN_DURATION]
+    if 0 < len(unknown) < len(placed):
+        raise UserError(f"{unknown[0]}: the field 'duration' is missing, where others have it")
+    spans = [(*window, query.duration) for _, query in placed for window in query.windows]
+    # Half a second allows for lengths that were rounded.
+    if all(abs(end - start - length) <= 0.5 for start, end, length in spans) and any(
+        end > length + 1 for _, end, length in spans
+    ):
+        raise UserError(
+            f"{path}: every duration is end minus start, which is the moment's length; give the "
+            "whole video's, as duration or video_duration"
         )
-        qid = _next_qid(seen, video_id)
-        yield where, checked_query(where, qid, video_id, sentence, [window], lengths[video_id])
+    lengths: dict[str, float] = {}
+    for where, query in placed:
+        if lengths.setdefault(query.video_id, query.duration) != query.duration:
+            raise UserError(
+                f"{where}: video {query.video_id!r} lasts {query.duration} s here and "
+                f"{lengths[query.video_id]} s above; the duration is the whole video's"
+            )
 
 
-def _read_table(path: Path, text: str) -> Placed:
-    """A user's own table. Rows that share a `qid` are windows of one query."""
-    rows = read_table(path, text, TABLE_COLUMNS, optional=["qid"])
-    times = ("start", "end", "duration")
-    marks = decimal_marks(row[name] for _, row in rows for name in times)
-    seen: Counter[str] = Counter()
-    grouped: dict[str, tuple[str, tuple[str, str, float], list[tuple[float, float]]]] = {}
-    for where, row in rows:
-        start, end, duration = (parse_seconds(row[name], marks, where, name) for name in times)
-        qid = row["qid"] if "qid" in row else _next_qid(seen, row["video"])
-        subject = (row["video"], row["sentence"], duration)
-        _, first_subject, windows = grouped.setdefault(qid, (where, subject, []))
-        if subject != first_subject:
-            raise UserError(f"{where}: qid {qid!r} has another video, sentence or duration above")
-        windows.append((start, end))
-    for qid, (where, (video_id, sentence, duration), windows) in grouped.items():
-        yield where, checked_query(where, qid, video_id, sentence, windows, duration)
+def _with_durations(
+    path: Path, placed: Sequence[tuple[str, Query]], given: Sequence[str | Path]
+) -> list[Query]:
+    sources = given or charades_tables(path)
+    found = find_durations({query.video_id for _, query in placed}, sources)
+    if not found and not given:
+        return [query for _, query in placed]
+    for where, query in placed:
+        if query.video_id not in found:
+            listed = ", ".join(map(str, sources))
+            raise UserError(f"{where}: no length for {query.video_id!r} in {listed}")
+    return [replace(query, duration=found[query.video_id]) for _, query in placed]

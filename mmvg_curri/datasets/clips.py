@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+_SPARE_CLIPS = 2
+
 
 def l2_normalize(clips: np.ndarray) -> np.ndarray:
     """Scale each row of (T, D) to length 1. A row of zeros stays zero."""
@@ -11,10 +13,19 @@ def l2_normalize(clips: np.ndarray) -> np.ndarray:
     return clips / np.maximum(lengths, 1e-12).astype(np.float32)[:, None]
 
 
+def align_streams(streams: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Bring (T_i, D_i) streams to the shortest one's length.
+
+    One that is a clip or two longer is cut, as in Moment-DETR. One at another rate is averaged.
+    """
+    count = min(map(len, streams))
+    most = min(count + _SPARE_CLIPS, 2 * count - 1)
+    return [own[:count] if len(own) <= most else resample(own, count) for own in streams]
+
+
 def join_streams(streams: Sequence[np.ndarray]) -> np.ndarray:
-    """L2-normalise each (T_i, D_i) stream, cut all to the shortest, and join them."""
-    shortest = min(map(len, streams))
-    return np.concatenate([l2_normalize(stream[:shortest]) for stream in streams], axis=1)
+    """Align (T_i, D_i) streams, L2-normalise each, and join them."""
+    return np.concatenate([l2_normalize(stream) for stream in align_streams(streams)], axis=1)
 
 
 def resample(clips: np.ndarray, num_bins: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The dataset: one split's queries with their videos' clips."""
 
+import json
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +16,9 @@ from mmvg_curri.datasets.manifest import Settings
 from mmvg_curri.datasets.source import DataSource
 from mmvg_curri.datasets.stores import FeatureStore
 from mmvg_curri.structures import DataRecord, Query, count_repairs
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, some, warn
+
+TRANSPOSED = "; they look transposed, and must be (clips, width)"
 
 
 @DATASETS.register_module()
@@ -32,10 +36,12 @@ class GroundingDataset(Dataset):
         val_share: The share of train's videos that become val where no val file is named.
         cache_mb: How much memory may hold resampled videos. The rest is read when needed.
         source: Where to get the files, for the message about a missing one.
+        durations: Files that give the videos' durations, where neither labels nor stores do.
 
     Attributes:
         splits: The `DataSource` that this is one split of.
         queries, width: The split's queries and the features' width, after `full_init`.
+        checksums: Of its "labels" and "features", likewise, to tell later whether they changed.
     """
 
     def __init__(
@@ -48,14 +54,17 @@ class GroundingDataset(Dataset):
         val_share: float = 0.1,
         cache_mb: float = 256,
         source: str = "",
+        durations: str | Sequence[str] = (),
     ) -> None:
-        self.splits = DataSource(annotations, features, feature_key, val_share, source).shared()
+        splits = DataSource(annotations, features, feature_key, val_share, source, durations)
+        self.splits = splits.shared()
         self.split = split or self.splits.names[-1]
         if num_clips < 1:
             raise UserError(f"num_clips must be at least 1, got {num_clips}")
         self.num_clips, self.cache_mb = num_clips, cache_mb
         self.queries: list[Query] = []
         self.width = self.total_clips = 0
+        self.checksums: dict[str, int] = {}
         self._cache: dict[str, np.ndarray] = {}
 
     @property
@@ -99,13 +108,16 @@ class GroundingDataset(Dataset):
         self.queries = [query for query in queries if query.clipped_windows or not training]
         if not self.queries:
             raise UserError(f"{self.splits.file(self.split)}: no label lies inside its video")
+        labels = [(q.video_id, q.sentence, q.windows, q.duration) for q in self.queries]
+        self.checksums["labels"] = zlib.crc32(json.dumps(labels).encode())
         self._check_videos()
-        print_log(
-            f"{self.split}: {len(self.queries)} queries on {len(self.video_ids)} videos; "
-            f"{shortened} labels shortened by clipping, {empty} empty "
-            f"({'left out' if training else 'counted as misses'})",
-            logger="current",
-        )
+        line = f"{self.split}: {len(self.queries)} queries on {len(self.video_ids)} videos"
+        if not queries[0].windows:
+            line += ", without labels"
+        elif shortened or empty:
+            line += f"; {shortened} labels shortened by clipping, {empty} empty "
+            line += f"({'left out' if training else 'counted as misses'})"
+        print_log(line, logger="current")
 
     def clips(self, video_id: str) -> np.ndarray:
         """A video's (num_clips, D) features."""
@@ -134,21 +146,32 @@ class GroundingDataset(Dataset):
                 raise UserError(
                     f"{store.path}: no features for video {missing[0]!r}, which "
                     f"{self.splits.file(self.split)} names ({len(missing)} of {len(video_ids)} "
-                    f"videos are missing; the store has ids such as {store.ids[0]!r})"
+                    f"videos are missing; {store.why_missing()})"
                 )
-        width = 0
+        first, checksum = None, 0
+        zeros: list[list[str]] = [[] for _ in self.stores]
         for video_id in tqdm(video_ids, f"checking {self.split}", delay=3, mininterval=1):
-            clips = join_streams(self.splits.streams(video_id))
+            streams = self.splits.streams(video_id)
+            for stream, empty in zip(streams, zeros, strict=True):
+                checksum = zlib.crc32(np.ascontiguousarray(stream).data, checksum)
+                empty += [] if stream[0].any() or stream.any() else [video_id]
+            clips = join_streams(streams)
             self.total_clips += len(clips)
-            width = width or clips.shape[1]
+            count, width = first = first or clips.shape
             if clips.shape[1] != width:
                 raise UserError(
-                    f"{self.splits}: video {video_id!r} "
-                    f"has features of width {clips.shape[1]}, but {video_ids[0]!r} of {width}"
+                    f"{self.splits}: video {video_id!r} has features of width {clips.shape[1]}, "
+                    f"but {video_ids[0]!r} of {width}" + TRANSPOSED * (len(clips) == count)
                 )
             if (len(self._cache) + 1) * self.num_clips * width * 4 <= self.cache_mb * 2**20:
                 self._cache[video_id] = resample(clips, self.num_clips)
-        self.width = width
+        for store, empty in zip(self.stores, zeros, strict=True):
+            finding = f"{store.path}: videos of {self.split} whose features are all zero: "
+            if len(empty) == len(video_ids) and self.split == "train":
+                raise UserError(f"{finding}all {some(empty)}; extract them again")
+            if empty:
+                warn(finding + some(empty))
+        self.width, self.checksums["features"] = width, checksum
 
 
 def source_of(dataloader: Mapping[str, Any]) -> DataSource:

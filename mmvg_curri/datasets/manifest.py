@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mmvg_curri.datasets.annotations import check_format_version
-from mmvg_curri.datasets.records import field
+from mmvg_curri.datasets.records import check_format_version, field
 from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.files import parse_json, read_text, write_text
+from mmvg_curri.utils.files import read_text, write_text
+from mmvg_curri.utils.json_files import parse_json
 
 FORMAT_VERSION = 1
 NAME = "store.json"

@@ -1,17 +1,22 @@
-"""Prediction files: JSON Lines as in Moment-DETR."""
+"""Prediction files: JSON Lines as in Moment-DETR, TimeChat's layout, and a table."""
 
+import csv
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmvg_curri.datasets.annotations import check_format_version
-from mmvg_curri.datasets.records import field, finite_number, identifier
-from mmvg_curri.structures import Query, Ranked
-from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.files import json_rows, read_text, write_text
+from mmvg_curri.datasets.annotations import look_like_shares
+from mmvg_curri.datasets.readers import AnnotationFile, Fields
+from mmvg_curri.datasets.records import check_format_version, finite_number, identifier
+from mmvg_curri.structures import Query, Ranked, tokenize
+from mmvg_curri.structures.video_ids import same_video
+from mmvg_curri.utils.errors import UserError, warn
+from mmvg_curri.utils.files import spreadsheet_text, whole_file, write_text
 
 FORMAT_VERSION = 1
+MARK = "pred_relevant_windows"
+TABLE_HEADER = "qid video sentence rank start end score present format_version".split()
 
 
 def prediction_row(query: Query, moments: Ranked) -> dict[str, Any]:
@@ -31,44 +36,125 @@ def write_predictions(path: str | Path, queries: Sequence[Query], ranked: Sequen
     write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
 
 
+def write_prediction_table(
+    path: str | Path, queries: Sequence[Query], ranked: Sequence[Ranked], present: Sequence[Any]
+) -> None:
+    """Write a CSV with one row a moment, in which users' text stays text."""
+    with whole_file(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(TABLE_HEADER)
+        for query, moments, there in zip(queries, ranked, present, strict=True):
+            texts = [spreadsheet_text(t) for t in (query.qid, query.video_id, query.sentence)]
+            for rank, (start, end, score) in enumerate(moments, 1):
+                figures = round(start, 3), round(end, 3), f"{score:.6g}"
+                writer.writerow([*texts, rank, *figures, there, FORMAT_VERSION])
+
+
 def read_predictions(path: str | Path, queries: Sequence[Query]) -> list[Ranked]:
     """The answers to `queries`, in their order. Each needs exactly one row."""
     wanted = {str(query.qid): query for query in queries}
     found: dict[str, Ranked] = {}
-    for where, row in json_rows(path, read_text(Path(path))):
-        qid = str(identifier(field(row, where, "qid"), where, "qid"))
+    reworded = []
+    for row in _rows(Path(path)):
+        where, qid = row.where, str(identifier(row["qid"], row.where, "qid"))
         check_format_version(row, FORMAT_VERSION, where)
         if qid in found:
             raise UserError(f"{where}: a second prediction for query {qid!r}")
         if qid not in wanted:
             raise UserError(f"{where}: query {qid!r} is not in the annotations")
-        video_id = wanted[qid].video_id
-        if str(row.get("vid", video_id)).strip() != video_id:
+        if not _is_about(row, wanted[qid]):
+            video_id = wanted[qid].video_id
             raise UserError(f"{where}: query {qid!r} is about {video_id!r}, not {row['vid']!r:.60}")
-        windows = field(row, where, "pred_relevant_windows")
-        found[qid] = _checked_moments(windows, f"{where}, query {qid!r}")
+        said = _letters(row.get("query"))
+        if said and said != _letters(wanted[qid].sentence):
+            reworded.append((row, wanted[qid]))
+        found[qid] = _checked_moments(row["pred_relevant_windows"], f"{where}, query {qid!r}")
     missing = [qid for qid in wanted if qid not in found]
     if missing:
         raise UserError(
             f"{path}: no prediction for query {missing[0]!r} "
             f"({len(missing)} of {len(wanted)} are missing)"
         )
-    return [found[qid] for qid in wanted]
+    _check_sentences(reworded, queries)
+    ranked = [found[qid] for qid in wanted]
+    for sign in signs_of_misreading(queries, ranked):
+        warn(f"{path}: {sign}")
+    return ranked
 
 
 def split_of(path: str | Path, splits: Mapping[str, Sequence[Query]]) -> str:
     """The name of the split that a prediction file's first row belongs to."""
-    first = next(json_rows(path, read_text(Path(path))), None)
-    if first is None:
+    row = next(_rows(Path(path)), None)
+    if row is None:
         raise UserError(f"{path}: holds no predictions")
-    where, row = first
-    qid = str(identifier(field(row, where, "qid"), where, "qid"))
+    qid = str(identifier(row["qid"], row.where, "qid"))
     for name, queries in splits.items():
-        if any(
-            str(q.qid) == qid and str(row.get("vid", q.video_id)) == q.video_id for q in queries
-        ):
+        if any(str(query.qid) == qid and _is_about(row, query) for query in queries):
             return name
-    raise UserError(f"{where}: query {qid!r} is in none of the splits {', '.join(splits)}")
+    raise UserError(f"{row.where}: query {qid!r} is in none of the splits {', '.join(splits)}")
+
+
+def signs_of_misreading(queries: Sequence[Query], ranked: Sequence[Ranked]) -> Iterator[str]:
+    """What suggests that answers are not [start, end] in seconds, best first."""
+    tops = [(q, moments[0]) for q, moments in zip(queries, ranked, strict=True) if len(moments)]
+    if look_like_shares([moment[1] for moments in ranked for moment in moments], queries):
+        yield "every answer ends by 1, so they look like shares of the video; give seconds"
+    if count := sum(top[1] < top[0] for _, top in tops):
+        yield (
+            f"{count} of {len(tops)} best answers are reversed: they end before they start, and "
+            "count as misses; give [start, end]"
+        )
+    if (count := sum(top[0] >= query.duration for query, top in tops)) > len(tops) / 2:
+        yield (
+            f"{count} of {len(tops)} best answers start after their video ends, so they look "
+            "like frames or milliseconds; give seconds"
+        )
+    scored = [own for own in ranked if len(own) > 1 and len(own[0]) == len(own[-1]) == 3]
+    if (count := sum(own[0][2] < own[-1][2] for own in scored)) > len(scored) / 2:
+        yield (
+            f"in {count} of {len(scored)} rows the last answer scores above the first, so the "
+            "order looks reversed; recall takes the first as the best"
+        )
+
+
+def _rows(path: Path) -> Iterator[Fields]:
+    file = AnnotationFile(path)
+    if "timestamp" in file.first_entry:  # TimeChat's layout.
+        for qid, row in file.entries("query"):
+            yield Fields(row | {"qid": qid, "pred_relevant_windows": row["timestamp"]}, row.where)
+    elif file.is_json and (not file.values or file.first_row.keys() & {"qid", MARK}):
+        yield from file.rows()
+    else:
+        raise UserError(
+            f"{path}: {'valid JSON, but ' if file.is_json else ''}in no layout of predictions "
+            f"that we know: JSON Lines with qid and {MARK}, as Moment-DETR writes, or "
+            "{id: {timestamp: [[start, end], ...]}}, as TimeChat does"
+        )
+
+
+def _is_about(row: Fields, query: Query) -> bool:
+    video = row.get("vid")
+    return video is None or same_video(str(identifier(video, row.where, "vid")), query.video_id)
+
+
+def _letters(sentence: Any) -> str:
+    return "".join(tokenize(sentence)) if isinstance(sentence, str) else ""
+
+
+def _check_sentences(reworded: Sequence[tuple[Fields, Query]], queries: Sequence[Query]) -> None:
+    """Ids that count a video's rows point at other labels once the rows are sorted anew."""
+    if not reworded:
+        return
+    sentences = {(query.video_id, _letters(query.sentence)) for query in queries}
+    mixed = [(row, q) for row, q in reworded if (q.video_id, _letters(row["query"])) in sentences]
+    row, query = (mixed or reworded)[0]
+    finding = (
+        f"{row.where}: query {query.qid!r} is {row['query']!r:.80} here, but the sentence in the "
+        f"labels is {query.sentence!r:.80}"
+    )
+    if mixed:
+        raise UserError(f"{finding}; the labels' rows seem to be in another order than they were")
+    warn(f"{finding} ({len(reworded)} of {len(queries)} differ); check that they belong together")
 
 
 def _checked_moments(moments: Any, where: str) -> Ranked:

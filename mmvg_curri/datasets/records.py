@@ -1,11 +1,31 @@
 """The checks on a record that every annotation format shares."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from mmvg_curri.structures import Query, tokenize
+from mmvg_curri.structures import Query, Window, tokenize
+from mmvg_curri.structures.query import UNKNOWN_DURATION
 from mmvg_curri.utils import limits
 from mmvg_curri.utils.errors import UserError
+
+
+class Record(NamedTuple):
+    """One query as a reader found it, not yet checked. Times are in seconds.
+
+    Attributes:
+        where: Its place in the file, for messages.
+        windows: A list of [start, end], or None without labels.
+        duration: The whole video's, or None where the layout has none.
+        qid: None numbers a video's queries as ``<video>#0`` and so on.
+    """
+
+    where: str
+    video: Any
+    sentence: Any
+    windows: Any
+    duration: Any = None
+    qid: Any = None
 
 
 def field(record: Any, where: str, *names: str) -> Any:
@@ -58,24 +78,38 @@ def checked_sentence(sentence: Any, where: str) -> str:
     return " ".join(sentence.split())
 
 
-def checked_query(
-    where: str, qid: Any, video_id: Any, sentence: Any, windows: Any, duration: Any
-) -> Query:
-    """Build a query from a file's values, or say at `where` what is malformed."""
-    if not isinstance(windows, list) or not windows:
+def checked_windows(windows: Any, where: str) -> tuple[Window, ...]:
+    """A list of [start, end] pairs of finite numbers."""
+    if not isinstance(windows, list | tuple):
         raise UserError(f"{where}: expected a list of [start, end] windows, got {windows!r:.60}")
     if len(windows) > limits.MAX_WINDOWS:
         raise UserError(f"{where}: {len(windows)} windows; the limit is {limits.MAX_WINDOWS}")
     for window in windows:
         if not isinstance(window, list | tuple) or len(window) != 2:
             raise UserError(f"{where}: a window must be [start, end], got {window!r:.60}")
+    return tuple(
+        (finite_number(start, where, "start"), finite_number(end, where, "end"))
+        for start, end in windows
+    )
+
+
+def checked_query(
+    where: str, qid: Any, video_id: Any, sentence: Any, windows: Any, duration: Any
+) -> Query:
+    """Build a query from a `Record`'s values, or say at `where` what is malformed."""
     return Query(
         identifier(qid, where, "the query id"),
         str(identifier(video_id, where, "the video id")),
         checked_sentence(sentence, where),
-        tuple(
-            (finite_number(start, where, "start"), finite_number(end, where, "end"))
-            for start, end in windows
-        ),
-        positive_number(duration, where, "the duration"),
+        () if windows is None else checked_windows(windows, where),
+        UNKNOWN_DURATION if duration is None else positive_number(duration, where, "the duration"),
     )
+
+
+def check_format_version(row: Mapping, supported: int, where: str) -> None:
+    """Refuse what a later release wrote. Other tools' files carry no version."""
+    if row.get("format_version", 1) not in range(1, supported + 1):
+        raise UserError(
+            f"{where}: format version {row['format_version']!r:.20} is not known to this "
+            f"release, which reads up to {supported}; upgrade mmvg_curri"
+        )

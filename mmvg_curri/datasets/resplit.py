@@ -6,6 +6,7 @@ import numpy as np
 
 from mmvg_curri.moments.density import MomentDensity
 from mmvg_curri.structures import Query
+from mmvg_curri.structures.video_ids import source_video
 from mmvg_curri.utils.errors import UserError
 
 
@@ -16,16 +17,21 @@ def resplit(
 
     Args:
         ood, val, iid: Shares of all queries. Whole videos move, so each is met only nearly.
+            Segments named ``<source>_<start>_<end>`` move with their source.
     """
     if min(ood, val, iid) <= 0 or not ood + val + iid < 1:
         raise UserError("the shares of ood, val and iid must be above 0 and sum to less than 1")
     # Sorted, so that the order of the input does not matter.
     videos, owner, sizes = np.unique(
-        [query.video_id for query in queries], return_inverse=True, return_counts=True
+        [source_video(query.video_id, query.duration) for query in queries],
+        return_inverse=True,
+        return_counts=True,
     )
     labels = [(video, share) for video, q in zip(owner, queries, strict=True) for share in q.shares]
     if len(videos) < 4 or not labels:
-        raise UserError(f"four splits need four or more labelled videos; found {len(videos)}")
+        raise UserError(
+            f"four splits need four or more labelled source videos; found {len(videos)}"
+        )
     label_owner, shares = (np.array(column) for column in zip(*sorted(labels), strict=True))
     total = np.bincount(label_owner, MomentDensity(shares)(shares), len(videos))
     counts = np.bincount(label_owner, minlength=len(videos))

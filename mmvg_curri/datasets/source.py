@@ -1,16 +1,21 @@
 """The one source of a run's splits and features, which its loaders share."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from mmvg_curri.datasets.annotations import no_durations
+from mmvg_curri.datasets.clips import align_streams
 from mmvg_curri.datasets.manifest import Settings, check_same_extractor, read_extractor
 from mmvg_curri.datasets.splits import Splits
 from mmvg_curri.datasets.stores import FeatureStore
-from mmvg_curri.structures import DataRecord
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.structures import DataRecord, Query
+from mmvg_curri.utils.errors import UserError, some
 from mmvg_curri.utils.files import fingerprint
 from mmvg_curri.utils.paths import data_path, existing_data_path
 
@@ -33,8 +38,9 @@ class DataSource(Splits):
         feature_key: str | Sequence[str | None] | None = None,
         val_share: float = 0.1,
         source: str = "",
+        durations: str | Sequence[str] = (),
     ) -> None:
-        super().__init__(annotations, val_share, source)
+        super().__init__(annotations, val_share, source, durations)
         self.features = [features] if isinstance(features, str) else list(features)
         if feature_key is None or isinstance(feature_key, str):
             feature_key = [feature_key] * len(self.features)
@@ -47,11 +53,15 @@ class DataSource(Splits):
 
         A config names its data once a loader, and MMEngine builds each loader on its own.
         """
-        paths = [data_path(name) for name in [*self.files.values(), *self.features]]
-        if not all(path.exists() for path in paths):
+        if not all(path.exists() for path in self.paths):
             return self
         settings = self.files, self.features, self._keys, self.val_share
-        return _in_use.setdefault(fingerprint(settings, *paths), self)
+        return _in_use.setdefault(fingerprint(settings, *self.paths), self)
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file and store that it reads."""
+        return super().paths + [data_path(name) for name in self.features]
 
     @cached_property
     def stores(self) -> list[FeatureStore]:
@@ -67,10 +77,8 @@ class DataSource(Splits):
         return [read_extractor(data_path(name)) for name in self.features]
 
     def streams(self, video_id: str) -> list[np.ndarray]:
-        """A video's (T, D) float32 clips in each store, as stored but cut to the shortest."""
-        streams = [store.read(video_id) for store in self.stores]
-        shortest = min(map(len, streams))
-        return [stream[:shortest] for stream in streams]
+        """A video's (T, D) float32 clips in each store, as stored but of one length."""
+        return align_streams([store.read(video_id) for store in self.stores])
 
     def check_extractors(self, record: DataRecord) -> None:
         """Refuse features from other extractors than a checkpoint was trained on."""
@@ -78,6 +86,15 @@ class DataSource(Splits):
             self.features, self.extractors, record.extractors, strict=False
         ):
             check_same_extractor(found, wanted, data_path(name))
+
+    def _with_durations(self, path: Path, queries: Sequence[Query]) -> list[Query]:
+        videos = {query.video_id for query in queries}
+        found = ChainMap(*(store.durations(videos) for store in self.stores))
+        if not found:
+            raise no_durations(path)
+        if missing := videos - found.keys():
+            raise UserError(f"{self}: has no duration for videos of {path}: {some(missing)}")
+        return [replace(query, duration=found[query.video_id]) for query in queries]
 
     def __str__(self) -> str:
         return " + ".join(str(data_path(name)) for name in self.features)

@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from mmvg_curri.datasets.annotations import read_annotations
+from mmvg_curri.datasets.annotations import no_durations, no_labels, read_annotations
 from mmvg_curri.structures import Query
+from mmvg_curri.structures.query import UNKNOWN_DURATION
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.paths import data_path, existing_data_path
 
@@ -19,23 +21,29 @@ class Splits:
         val_share: The share of train's videos that become val where no val file is named.
             None holds none out.
         source: Where to get the files, for the message about a missing one.
+        durations: Files that give the videos' durations, for labels that do not.
     """
 
     def __init__(
-        self, files: Mapping[str, str | None], val_share: float | None = 0.1, source: str = ""
+        self,
+        files: Mapping[str, str | None],
+        val_share: float | None = 0.1,
+        source: str = "",
+        durations: str | Sequence[str] = (),
     ) -> None:
         if not isinstance(files, Mapping) or not any(files.values()):
             raise UserError(f"annotations must be like dict(train=FILE, test=FILE), got {files!r}")
         self.files = {name: file for name, file in files.items() if file}
         self.val_share, self.source = val_share or 0, source
+        self.durations = [durations] if isinstance(durations, str) else list(durations)
         lacks_val = "train" in self.files and "val" not in self.files
-        self._holds_out_val = lacks_val and val_share is not None
+        self.holds_out_val = lacks_val and val_share is not None
         self._parsed: dict[str, list[Query]] = {}
 
     @property
     def names(self) -> list[str]:
         """Train and val first, then the test splits."""
-        fitting = [name for name in ("train", "val") if name in self.files or self._holds_out_val]
+        fitting = [name for name in ("train", "val") if name in self.files or self.holds_out_val]
         return fitting + self.test_names
 
     @property
@@ -57,13 +65,32 @@ class Splits:
     def read_file(self, name: str) -> list[Query]:
         """All queries in a split's file, with none held out."""
         if (file := self.file(name)) not in self._parsed:
-            self._parsed[file] = read_annotations(existing_data_path(file, self.source))
+            path = existing_data_path(file, self.source)
+            given = [existing_data_path(own) for own in self.durations]
+            queries = read_annotations(path, given, need_labels=False, need_durations=False)
+            if queries[0].duration == UNKNOWN_DURATION:
+                queries = self._with_durations(path, queries)
+            self._parsed[file] = queries
+        if name not in self.test_names and not self._parsed[file][0].windows:
+            raise no_labels(data_path(file))
         return list(self._parsed[file])
+
+    def has_labels(self, name: str) -> bool:
+        """Whether a split can be scored. A test split may come without labels."""
+        return bool(self.read_file(name)[0].windows)
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file that it reads."""
+        return [data_path(name) for name in [*self.files.values(), *self.durations]]
+
+    def _with_durations(self, path: Path, queries: Sequence[Query]) -> list[Query]:
+        raise no_durations(path)
 
     def read(self, name: str) -> list[Query]:
         """A split's queries, in file order."""
         queries = self.read_file(name)
-        if not self._holds_out_val or name in self.test_names:
+        if not self.holds_out_val or name in self.test_names:
             return queries
         held_out = self._held_out_videos(queries)
         return [query for query in queries if (query.video_id in held_out) == (name == "val")]

@@ -3,7 +3,7 @@
 import math
 import os
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,14 @@ import h5py
 import numpy as np
 import torch
 
+from mmvg_curri.datasets.records import positive_number
+from mmvg_curri.structures.video_ids import VIDEO_SUFFIXES, VideoIndex
 from mmvg_curri.utils import limits
-from mmvg_curri.utils.errors import UserError, first_line
+from mmvg_curri.utils.errors import UserError, first_line, some
 from mmvg_curri.utils.files import whole_file
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt")
-VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
+_FORMS = "an HDF5 file, or a folder with one <id>.npy, .npz or .pt file a video"
 
 
 class FeatureStore:
@@ -31,7 +33,9 @@ class FeatureStore:
         self._handle: tuple[int, h5py.File] | None = None
         self._entries = self._list_folder() if path.is_dir() else {id: id for id in self._hdf5()}
         if not self._entries:
-            raise UserError(f"{path}: the store is empty: no HDF5 entry, .npy, .npz or .pt file")
+            cause = _other_kind(path) or "the store is empty"
+            raise UserError(f"{path}: {cause}; a store is {_FORMS}")
+        self._index = VideoIndex(self._entries)
 
     @property
     def ids(self) -> list[str]:
@@ -39,10 +43,28 @@ class FeatureStore:
         return sorted(self._entries)
 
     def find(self, video_id: str) -> str | None:
-        """The entry for a video, whose id may end in a video file's suffix, as TACoS's do."""
-        stem, suffix = os.path.splitext(video_id)
-        names = [video_id, stem] if suffix.lower() in VIDEO_SUFFIXES else [video_id]
-        return next((name for name in names if name in self._entries), None)
+        """The entry for a video. Either id may have a video file's suffix, or ``v_`` in front."""
+        return self._index.find(video_id)
+
+    def why_missing(self) -> str:
+        """What the store holds, for the message about a video that it lacks."""
+        if len(self._entries) == 1 and (name := min(self._entries.values())).endswith((".pt", "z")):
+            return f"if {name} holds all videos in one file, note that a store is {_FORMS}"
+        return f"the store has ids such as {self.ids[0]!r}"
+
+    def durations(self, video_ids: Iterable[str]) -> dict[str, float]:
+        """The seconds that entries record, as an .npz array or HDF5 attribute ``duration``."""
+        found = {}
+        for video_id in video_ids:
+            if (name := self.find(video_id)) is None:
+                continue
+            if self.path.is_dir():
+                seconds = stored_duration(self.path / self._entries[name])
+            else:
+                seconds = _seconds(self._hdf5()[name].attrs.get("duration"), f"{self.path}, {name}")
+            if seconds:
+                found[video_id] = seconds
+        return found
 
     def read(self, video_id: str) -> np.ndarray:
         """(T, D) finite float32 values."""
@@ -75,12 +97,54 @@ class FeatureStore:
             try:
                 self._handle = os.getpid(), h5py.File(self.path, "r")
             except OSError as error:
+                if kind := _other_kind(self.path):
+                    raise UserError(f"{self.path}: {kind}; a store is {_FORMS}") from None
                 cause = "empty" if self.path.stat().st_size == 0 else "cut off, or not HDF5"
                 raise UserError(f"{self.path}: the file is {cause} ({first_line(error)})") from None
         return self._handle[1]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_handle": None}
+
+
+def _other_kind(path: Path) -> str | None:
+    """What a path that is no store of ours seems to be."""
+    inside = sorted(path.iterdir()) if path.is_dir() else [path]
+    suffixes = {file.suffix.lower() for file in inside}
+    kinds = {
+        "an LMDB database, which we do not read": {".mdb", ".lmdb"},
+        "safetensors, which we do not read": {".safetensors"},
+        "pickled objects, which could run code": {".pkl", ".pickle"},
+        "an archive, to be unpacked first": {".zip", ".tar", ".gz", ".tgz"},
+        "videos, which extract-features turns into features": set(VIDEO_SUFFIXES),
+    }
+    if path.is_dir():
+        kinds["HDF5 files, of which the config must name one"] = {".h5", ".hdf5"}
+    else:
+        kinds["all videos in one file"] = {".pth", *ARRAY_SUFFIXES}
+    if found := [kind for kind, own in kinds.items() if own & suffixes]:
+        return f"holds {found[0]}"
+    if folders := [file.name for file in inside if file.is_dir() and file.name[0] != "."]:
+        return f"holds nested folders, such as {folders[0]}/, and subfolders are not searched"
+    return None
+
+
+def stored_duration(path: Path) -> float | None:
+    """The duration in seconds that an .npz file records, as those of extraction do."""
+    if path.suffix.lower() != ".npz":
+        return None
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            value = archive["duration"] if "duration" in archive else None
+    except Exception as error:  # Damaged files fail in as many ways as there are decoders.
+        raise UserError(f"{path}: empty, cut off or no array ({first_line(error)})") from None
+    return _seconds(value, str(path))
+
+
+def _seconds(value: Any, where: str) -> float | None:
+    if value is None:
+        return None
+    return positive_number(np.squeeze(value).tolist(), where, "the duration")
 
 
 def read_array(path: Path, key: str | None = None) -> np.ndarray:
@@ -116,19 +180,22 @@ def write_array(path: Path, array: np.ndarray) -> None:
 
 
 def checked_array(array: Any, where: str) -> np.ndarray:
-    """Load a (T, D) or (T, 1, 1, D) array as (T, D) float32, once its shape is within limits."""
+    """Load a (T, D), (1, T, D) or (T, 1, 1, D) array within the limits as (T, D) float32."""
     if not hasattr(array, "dtype") or array.dtype.kind not in "fiu":
         raise UserError(f"{where}: not an array of numbers")
-    _check_shape(array.shape or (), where)
+    count = _check_shape(array.shape or (), where)
     with np.errstate(over="ignore"):
-        clips = np.array(array, dtype=np.float32).reshape(array.shape[0], -1)
+        clips = np.array(array, dtype=np.float32).reshape(count, -1)
     finite = np.isfinite(clips).all(axis=1)
     if not finite.all():
         raise UserError(f"{where}: NaN or infinite features, first in row {finite.argmin()}")
     return clips
 
 
-def _check_shape(shape: tuple[int, ...], where: str) -> None:
+def _check_shape(shape: tuple[int, ...], where: str) -> int:
+    """Return the number of clips."""
+    if len(shape) > 2 and shape[0] == 1 and sum(size > 1 for size in shape) == 2:
+        shape = tuple(size for size in shape if size > 1)  # A batch of one video.
     if 0 in shape:
         raise UserError(f"{where}: the features are empty, of shape {shape}")
     if len(shape) < 2 or sum(size > 1 for size in shape[1:]) > 1:
@@ -138,6 +205,7 @@ def _check_shape(shape: tuple[int, ...], where: str) -> None:
             f"{where}: shape {shape} is past the limit of {limits.MAX_CLIPS:,} clips "
             f"or {limits.MAX_VALUES:,} values"
         )
+    return shape[0]
 
 
 def _check_bytes(size: int, where: str) -> None:
@@ -150,5 +218,7 @@ def _choose_key(entry: Mapping[str, Any], key: str | None, where: str) -> str:
     if key is None and len(names) == 1:
         return names[0]
     if (key or "features") not in names:
-        raise UserError(f"{where}: no array {key or 'features'!r}; set the key to one of {names}")
+        raise UserError(
+            f"{where}: no array {key or 'features'!r}; set the key to one of its {some(names)}"
+        )
     return key or "features"

@@ -1,9 +1,9 @@
-"""Tables as spreadsheets save them, and times as people type them."""
+"""Tables as spreadsheets save them."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -13,25 +13,35 @@ SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 50
 
 _UNIT = re.compile(r"[(\[]\s*(s|secs?|seconds|h+:mm:ss|m+:ss)\s*[)\]]|[ _](s|secs?|seconds)$")
-_CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,'’\s])\d{3}((?P=mark)\d{3})*(?P<rest>[.,]\d+)?")
-_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+
+
+Row = tuple[str, dict[str, str]]
+
+
+class NoHeader(UserError):
+    """No row of a file has the wanted columns. `near` says whether one has some of them."""
+
+    near = False
 
 
 def read_table(
     path: Path, text: str, columns: Mapping[str, Sequence[str]], optional: Sequence[str] = ()
-) -> list[tuple[str, dict[str, str]]]:
+) -> list[Row]:
     """The rows under the header, each as (place for messages, text by column).
 
     Args:
         columns: The headings that each column may have, in lower case and without spaces or
-            punctuation. The header is the first row that has all but the `optional` ones.
+            punctuation, as groups such as "video vid". An earlier group wins over a later one.
+            The header is the first row that has all but the `optional` columns.
     """
     separator, header_line, header = _find_header(path, text, columns, optional)
     places = {}
-    for column, headings in columns.items():
-        found = [place for place, cell in enumerate(header) if _heading(cell) in headings]
+    for column, groups in columns.items():
+        by_group = (
+            [place for place, cell in enumerate(header) if _heading(cell) in group.split()]
+            for group in groups
+        )
+        found = next(filter(None, by_group), [])
         if len(found) > 1:
             names = " and ".join(repr(header[place]) for place in found)
             raise UserError(f"{path}, line {header_line}: both {names} could be the {column}")
@@ -43,6 +53,8 @@ def read_table(
         if line <= header_line or cells == header:
             continue
         where = f"{path}, line {line}"
+        if any(_holds_rows(cell, separator, width) for cell in cells):
+            raise UserError(f"{where}: a quote is opened and not closed")
         if any(cells[width:]):
             raise UserError(
                 f"{where}: more cells than the header has; quote any that holds {separator!r}"
@@ -50,6 +62,14 @@ def read_table(
         cells += [""] * (width - len(cells))
         rows.append((where, {column: cells[place] for column, place in places.items()}))
     return rows
+
+
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    """Whether a quote left open has taken the rows below into its cell, where they'd be lost."""
+    if "\n" not in cell or cell.count(separator) < width - 1:
+        return False
+    # Prose over several lines has commas too, but a space after each.
+    return separator != "," or bool(re.search(r",\S|, *\d", cell))
 
 
 def _heading(cell: str) -> str:
@@ -62,9 +82,6 @@ def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            # A quote left open takes the rows below into its cell, and they would be lost.
-            if strict and any(cell.partition("\n")[2].count(separator) >= 4 for cell in cells):
-                raise UserError(f"{path}, line {line}: a quote is opened and not closed")
             if any(cells):
                 yield line, cells
             line = reader.line_num + 1
@@ -77,48 +94,21 @@ def _find_header(
     path: Path, text: str, columns: Mapping[str, Sequence[str]], optional: Sequence[str]
 ) -> tuple[str, int, list[str]]:
     required = [column for column in columns if column not in optional]
-    fewest_missing = required
+    headings = {column: " ".join(groups).split() for column, groups in columns.items()}
+    headers = []
     for separator in SEPARATORS:
         for line, cells in islice(_rows(path, text, separator, strict=False), MAX_TITLE_ROWS):
-            headings = {_heading(cell) for cell in cells}
-            missing = [column for column in required if headings.isdisjoint(columns[column])]
-            if not missing:
-                return separator, line, cells
-            fewest_missing = min(fewest_missing, missing, key=len)
-    raise UserError(
-        f"{path}: found no header with the columns {', '.join(required)}, separated by commas, "
-        f"semicolons, tabs or bars (missing: {', '.join(fewest_missing)})"
-    )
-
-
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The marks that a file's times show, beyond doubt, to be decimal ones."""
-    marks = set()
-    for cell in cells:
-        grouped = _GROUPED.fullmatch(cell)
-        decimals = (grouped["rest"] or "") if grouped else cell
-        marks.update(re.findall(r"[.,]", decimals))
-    return marks
-
-
-def parse_seconds(cell: str, marks: set[str], where: str, name: str) -> float:
-    """Read seconds, `m:ss` or `h:mm:ss`. The file's decimal `marks` settle what 1,234 means."""
-    if clock := _CLOCK.fullmatch(cell):
-        hours, minutes, seconds = clock.groups("0")
-        whole, _, decimals = seconds.replace(",", ".").partition(".")
-        # Through text, so that 1:02.3 is the very float that 62.3 is.
-        return float(f"{int(hours) * 3600 + int(minutes) * 60 + int(whole)}.{decimals}")
-    plain = cell.replace("\N{MINUS SIGN}", "-")
-    if ambiguous := _AMBIGUOUS.fullmatch(cell):
-        if len(marks) == 2 or (not marks and ambiguous[1] == ","):
-            raise UserError(
-                f"{where}: {name} {cell!r} could have decimals or a thousands separator; "
-                "write it with a decimal point or without the separator"
-            )
-        if marks and ambiguous[1] not in marks:
-            plain = cell.replace(ambiguous[1], "")
-    elif grouped := _GROUPED.fullmatch(cell):
-        plain = cell.replace(grouped["mark"], "")
-    if len(plain) > 64 or not _NUMBER.fullmatch(plain):
-        raise UserError(f"{where}: {name} is neither seconds nor h:mm:ss: {cell!r:.60}")
-    return float(plain.replace(",", "."))
+            found = {_heading(cell) for cell in cells}
+            missing = [column for column in required if found.isdisjoint(headings[column])]
+            count = sum(not found.isdisjoint(own) for own in headings.values())
+            headers.append((missing, count, separator, line, cells))
+    # The fullest, since a title may name a video and a sentence too.
+    missing, count, *place = min(headers, key=lambda h: (len(h[0]), -h[1]), default=(required, 0))
+    if missing:
+        error = NoHeader(
+            f"{path}: found no header with the columns {', '.join(required)}, separated by "
+            f"commas, semicolons, tabs or bars (missing: {', '.join(missing)})"
+        )
+        error.near = count > 0
+        raise error
+    return place[0], place[1], place[2]  # type: ignore[return-value]

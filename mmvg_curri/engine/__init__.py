@@ -3,6 +3,7 @@
 from mmvg_curri.engine.checkpoint_hook import WholeCheckpointHook
 from mmvg_curri.engine.curriculum_hook import CurriculumLossHook
 from mmvg_curri.engine.hooks import DataSetupHook, FiniteLossHook, StepSeedHook
+from mmvg_curri.engine.watch_hook import WatchHook
 from mmvg_curri.engine.wrappers import CpuAmpOptimWrapper, DistributedGrounder
 
 __all__ = [
@@ -12,5 +13,6 @@ __all__ = [
     "DistributedGrounder",
     "FiniteLossHook",
     "StepSeedHook",
+    "WatchHook",
     "WholeCheckpointHook",
 ]

@@ -6,29 +6,19 @@ from typing import Any
 
 import torch
 from mmengine.dist import barrier, is_main_process
-from mmengine.hooks import Hook
+from mmengine.hooks import EarlyStoppingHook, Hook
 from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 from mmengine.utils import apply_to
 
-from mmvg_curri.engine import checkpoints
+from mmvg_curri.engine import checkpoints, epochs, resuming
+from mmvg_curri.engine.settings import check_same_model
+from mmvg_curri.engine.work_folder import BEST, LAST, POINTER, lock_folder, refuse_used_folder
 from mmvg_curri.engine.wrappers import grounder_of
+from mmvg_curri.evaluation.metric import own_metrics
 from mmvg_curri.utils import compat
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, did_you_mean
 from mmvg_curri.utils.files import write_text
-
-BEST, LAST = "best.pth", "last.pth"
-# Where MMEngine looks for the path of the checkpoint to resume from.
-POINTER = "last_checkpoint"
-
-
-def refuse_used_folder(work_dir: str | Path) -> None:
-    """Keep a new run from overwriting an old one."""
-    if any(Path(work_dir, name).exists() for name in (BEST, LAST)):
-        raise UserError(
-            f"{work_dir} already holds a run: add --resume to go on with it, choose another "
-            "--work-dir, or delete it"
-        )
 
 
 @HOOKS.register_module()
@@ -49,13 +39,17 @@ class WholeCheckpointHook(Hook):
     def __init__(self, save_best: str | None = "R1@0.7") -> None:
         self.save_best = save_best
         self._best_score = -math.inf
-        self._saved_epoch = 0
+        self._saved_step = 0
         self._training = False
+        self._lock: Any = None
 
     def before_train(self, runner: Runner) -> None:
         """Check the folder, and clear what a kill in the middle of a save left."""
-        if not compat.resumes(runner):
-            refuse_used_folder(runner.work_dir)
+        self._check_metric(runner)
+        if is_main_process() and not getattr(runner, "folder_is_locked", False):
+            self._lock = lock_folder(runner.work_dir)
+        if not runner.iter:
+            self._check_fresh_start(runner)
         # A run resumed into another folder has no best.pth there to beat.
         if not Path(runner.work_dir, BEST).exists():
             self._best_score = -math.inf
@@ -63,11 +57,11 @@ class WholeCheckpointHook(Hook):
         if is_main_process():
             for leftover in Path(runner.work_dir).glob(".*.partial"):
                 leftover.unlink()
-        self._saved_epoch, self._training = runner.epoch, True
+        self._saved_step, self._training = runner.iter, True
         checkpoints.restore_choices(grounder_of(runner), {})  # They were for other weights.
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
-        """Save the epoch, as the best too if it is."""
+        """Save the weights as the best, if they are."""
         if not self._training:
             return
         if self.save_best is None:
@@ -78,7 +72,16 @@ class WholeCheckpointHook(Hook):
             self._best_score = float(metrics[self.save_best])
             self._save(runner, BEST)
             runner.logger.info(f"Best {self.save_best} so far: {self._best_score:.2f}")
-        self._save_last(runner)
+
+    def after_val(self, runner: Runner) -> None:
+        """Save the epoch, now that early stopping has had its say."""
+        if self._training:
+            self._save_last(runner)
+
+    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
+        """Save the pass before, under a loop that counts only steps."""
+        if epochs.starts_epoch(runner):
+            self._save_last(runner)
 
     def before_train_epoch(self, runner: Runner) -> None:
         """Save the epoch before, if no validation did."""
@@ -89,24 +92,58 @@ class WholeCheckpointHook(Hook):
         self._save_last(runner)
         self._training = False
         barrier()
+        if self._lock:
+            self._lock.release()
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        """Refuse a checkpoint that does not fit, and take up the best score of a resumed one."""
+        """Refuse a checkpoint that does not fit, and take up where a resumed one stood."""
         where = runner.cfg.get("load_from") or "the checkpoint"
         checkpoints.check_format(checkpoint, where)
         meta = checkpoint["meta"]
         meta.pop("config", None)  # Runner.resume would execute it.
         checkpoints.check_fit(grounder_of(runner), checkpoint["state_dict"], where)
         if "model" in runner.cfg:
-            checkpoints.check_same_grid(meta["settings"], runner.cfg, where)
-        if compat.resumes(runner) and "optimizer" in checkpoint:
-            self._best_score = meta["best_score"]
+            check_same_model(meta["settings"], runner.cfg.model, where)
+        starting = compat.is_training_run(runner) and not runner.iter
+        if compat.resumes(runner) and starting and "optimizer" in checkpoint:
+            self._resume(runner, checkpoint, where)
         checkpoints.restore_choices(grounder_of(runner), meta)
 
+    def _resume(self, runner: Runner, checkpoint: dict, where: str) -> None:
+        meta = checkpoint["meta"]
+        if "model" in runner.cfg:
+            resuming.check_settings(meta, runner.cfg, where)
+        resuming.check_data(meta, runner, where)
+        resuming.stretch_schedule(checkpoint, runner)
+        self._best_score = meta["best_score"]
+        for hook, state in zip(_stoppers(runner), meta.get("early_stopping", []), strict=False):
+            hook.wait_count, hook.best_score = state
+        if meta.get("stopped"):
+            runner.train_loop.stop_training = True
+            runner.logger.info("This run stopped early, and stays stopped")
+
+    def _check_metric(self, runner: Runner) -> None:
+        if self.save_best is None or runner.val_loop is None:
+            return
+        metrics, most = own_metrics(runner.val_evaluator), grounder_of(runner).most_answers
+        names = [name for metric in metrics for name in metric.names(most)]
+        if len(metrics) == len(runner.val_evaluator.metrics) and self.save_best not in names:
+            raise UserError(
+                f"save_best={self.save_best!r} is none of {', '.join(names)}"
+                + did_you_mean(self.save_best, names)
+            )
+
+    def _check_fresh_start(self, runner: Runner) -> None:
+        if compat.resumes(runner) and not Path(runner.work_dir, LAST).exists():
+            resuming.check_nothing_is_lost(Path(runner.work_dir), runner.cfg)
+            self._best_score = -math.inf
+        else:
+            refuse_used_folder(runner.work_dir)
+
     def _save_last(self, runner: Runner) -> None:
-        if runner.epoch > self._saved_epoch:
+        if runner.iter > self._saved_step:
             self._save(runner, LAST)
-            self._saved_epoch = runner.epoch
+            self._saved_step = runner.iter
 
     def _save(self, runner: Runner, name: str) -> None:
         if not is_main_process():
@@ -122,8 +159,14 @@ class WholeCheckpointHook(Hook):
         meta = checkpoints.describe(runner.cfg, runner.seed, grounder_of(runner).data)
         meta.update(epoch=runner.epoch, iter=runner.iter, best_score=self._best_score)
         meta.update(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", None))
+        meta.update(epochs_begun=epochs.epoch_of_step(runner, runner.iter))
+        meta.update(checksums=resuming.checksums(runner), before_any_last=not self._saved_step)
         checkpoint = {"meta": meta, "state_dict": weights}
         if name == LAST:
+            meta["stopped"] = bool(getattr(runner.train_loop, "stop_training", False))
+            meta["early_stopping"] = [
+                [h.wait_count, float(h.best_score)] for h in _stoppers(runner)
+            ]
             checkpoint["optimizer"] = runner.optim_wrapper.state_dict()
             # Runner.resume wants one, but its pickled log buffers would not load safely.
             checkpoint["message_hub"] = {"log_scalars": {}, "runtime_info": {}, "resumed_keys": {}}
@@ -134,6 +177,10 @@ class WholeCheckpointHook(Hook):
         checkpoints.write_checkpoint(path, apply_to(checkpoint, torch.is_tensor, torch.Tensor.cpu))
         if name == LAST:
             write_text(path.with_name(POINTER), str(path))
+
+
+def _stoppers(runner: Runner) -> list[EarlyStoppingHook]:
+    return [hook for hook in runner.hooks if isinstance(hook, EarlyStoppingHook)]
 
 
 def _plain_state(scheduler: Any) -> dict[str, Any]:

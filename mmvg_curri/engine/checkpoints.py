@@ -13,6 +13,7 @@ from mmengine.config import Config
 from torch import nn
 
 from mmvg_curri import __version__
+from mmvg_curri.engine.settings import plain_data
 from mmvg_curri.models import Grounder
 from mmvg_curri.structures import DataRecord
 from mmvg_curri.utils.errors import UserError, first_line
@@ -33,19 +34,6 @@ def describe(cfg: Config, seed: int | None, data: DataRecord | None) -> dict[str
         "data": plain_data(asdict(data) if data else {}),
         "versions": {"mmvg_curri": __version__, **versions},
     }
-
-
-def plain_data(value: Any) -> Any:
-    """`value` in the types that ``torch.load(weights_only=True)`` accepts."""
-    if isinstance(value, Mapping):
-        return {plain_data(key): plain_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_data(item) for item in value]
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    return getattr(value, "__name__", str(value))
 
 
 def load_tensors(path: str | Path) -> Any:
@@ -117,12 +105,10 @@ def restore_choices(model: Grounder, meta: Mapping[str, Any]) -> None:
         model.decoder.chosen = meta.get("decoder_sharpness")
 
 
-def check_same_grid(settings: Mapping[str, Any], cfg: Config, where: str) -> None:
-    """Refuse a checkpoint trained on another grid, which no weight's shape would betray."""
-    stored, wanted = settings["model"]["head"], plain_data(cfg.model["head"])
-    for name in ("num_units", "scales"):
-        if name in stored and name in wanted and stored[name] != wanted[name]:
-            raise UserError(
-                f"{where} does not fit the config: it was trained with model.head.{name}="
-                f"{stored[name]}, and the config has {wanted[name]}"
-            )
+def check_same_clips(meta: Mapping[str, Any], num_clips: int, where: str) -> None:
+    """Refuse videos averaged into another number of clips than the checkpoint was trained on."""
+    if (trained := meta["data"].get("num_clips", num_clips)) != num_clips:
+        raise UserError(
+            f"{where} does not fit the config: it was trained with dataset.num_clips={trained}, "
+            f"and the config has {num_clips}"
+        )

@@ -11,9 +11,11 @@ from mmengine.registry import DATASETS, HOOKS
 from mmengine.runner import Runner
 
 from mmvg_curri.datasets.dataset import source_of
-from mmvg_curri.engine import checkpoints
+from mmvg_curri.engine import checkpoints, epochs, preflight
 from mmvg_curri.engine.wrappers import grounder_of
-from mmvg_curri.models.fitting import carry_over
+from mmvg_curri.evaluation.metric import own_metrics
+from mmvg_curri.evaluation.protocols import scoring
+from mmvg_curri.models import fitting
 from mmvg_curri.utils import compat
 from mmvg_curri.utils.errors import UserError
 
@@ -27,33 +29,59 @@ class DataSetupHook(Hook):
 
     def __init__(self) -> None:
         self._fine_tuning = False
+        self._loaded: dict[str, Any] = {}
 
     def before_run(self, runner: Runner) -> None:
         """Read all the data once."""
         if not compat.is_training_run(runner):
             return
+        preflight.check_steps(runner)
+        model = grounder_of(runner)
         splits: dict[str, Any] = {"train": runner.train_dataloader.dataset}
         if runner.val_loop is not None:
             splits["val"] = runner.val_dataloader.dataset
+            preflight.check_evaluator(runner.val_evaluator, "val_evaluator")
+            _answer_for(runner, runner.val_evaluator)
         if test := runner.cfg.get("test_dataloader"):
             for name in source_of(test).test_names:
                 splits[name] = DATASETS.build({**test["dataset"], "split": name, "cache_mb": 0})
                 splits[name].full_init()
-        grounder_of(runner).fit_to(splits)
+        preflight.check_splits_agree(splits)
+        model.fit_to(splits)
         self._fine_tuning = bool(runner.cfg.get("load_from")) and not compat.resumes(runner)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         """Keep what the new data adds, such as its words, when ``load_from`` starts a run."""
-        if self._fine_tuning:
-            self._fine_tuning = False
-            model, where = grounder_of(runner), runner.cfg.load_from
-            checkpoints.check_format(checkpoint, where)
-            checkpoints.check_fit(model, checkpoint["state_dict"], where)
-            carry_over(model, checkpoint["state_dict"])
+        where = runner.cfg.get("load_from") or "the checkpoint"
+        checkpoints.check_format(checkpoint, where)
+        if not self._fine_tuning:
+            self._loaded = checkpoint["meta"]
+            return
+        self._fine_tuning = False
+        model, weights = grounder_of(runner), checkpoint["state_dict"]
+        width = checkpoint["meta"]["settings"]["model"]["backbone"]["in_channels"]
+        if fresh := fitting.keep_fresh_input(model, weights) if width != model.in_channels else []:
+            runner.logger.warning(
+                f"The features' width was {width} and is {model.in_channels}, so these are not "
+                f"loaded and start afresh: {', '.join(fresh)}"
+            )
+        checkpoints.check_fit(model, weights, where)
+        fitting.carry_over(model, weights)
 
     def before_test(self, runner: Runner) -> None:
-        """Check the width of the test features."""
-        grounder_of(runner).check_width(runner.test_dataloader.dataset)
+        """Check the test split against the model."""
+        model, dataset = grounder_of(runner), runner.test_dataloader.dataset
+        model.check_width(dataset)
+        if self._loaded:
+            checkpoints.check_same_clips(self._loaded, dataset.num_clips, "the checkpoint")
+        if not compat.is_training_run(runner):
+            model.check_words(dataset)
+        _answer_for(runner, runner.test_evaluator)
+
+
+def _answer_for(runner: Runner, evaluator: Any) -> None:
+    for metric in own_metrics(evaluator):
+        grounder_of(runner).answer_for(scoring(**metric.options).answers)
 
 
 @HOOKS.register_module()
@@ -89,7 +117,8 @@ class FiniteLossHook(Hook):
     ) -> None:
         """Check the step's total loss."""
         if not math.isfinite(loss := float(outputs["loss"])):
+            epoch = epochs.epoch_of_step(runner, runner.iter + 1)
             raise UserError(
-                f"the loss is {loss} at epoch {runner.epoch + 1}, step {batch_idx + 1}; try a "
+                f"the loss is {loss} at epoch {epoch}, step {batch_idx + 1}; try a "
                 f"lower learning rate. The checkpoints in {runner.work_dir} are untouched"
             )

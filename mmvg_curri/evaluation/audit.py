@@ -1,15 +1,17 @@
 """Scores with intervals for several systems on the same queries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from mmvg_curri.evaluation.intervals import RESAMPLES, bootstrap_means
-from mmvg_curri.evaluation.lengths import balanced_scores, length_groups
-from mmvg_curri.evaluation.recall import query_scores, within_reach
+from mmvg_curri.evaluation.lengths import balanced_scores, length_groups, split_scores
+from mmvg_curri.evaluation.probes import Answers
+from mmvg_curri.evaluation.protocols import scoring
+from mmvg_curri.evaluation.recall import mean_scores, notes_on, query_scores, within_reach
 from mmvg_curri.evaluation.systems import System
 from mmvg_curri.evaluation.verdict import verdict
 from mmvg_curri.structures import Query, count_repairs
@@ -71,21 +73,29 @@ def _recall_by_bin(queries: Sequence[Query], hits: np.ndarray) -> dict[str, list
 
 
 def audit(
-    splits: Mapping[str, Sequence[Query]], systems: Sequence[System], cuts: Cuts = None
+    splits: Mapping[str, Sequence[Query]],
+    systems: Sequence[System],
+    cuts: Cuts = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """The report as plain data. Differences between systems are paired: they share their draws.
 
     Args:
         cuts: The two lengths, in shares of the video, between short, middle and long moments.
+        options: Those of `query_scores`.
     """
+    rules = scoring(**options)
     report: dict[str, Any] = {"format_version": FORMAT_VERSION, "resamples": RESAMPLES}
     report["splits"] = {name: _describe(queries) for name, queries in splits.items()}
-    report["length_cuts"] = cuts
+    report["length_cuts"], report["scoring"], report["notes"] = cuts, asdict(rules), []
     report["systems"], estimates = [], {}
     for system in systems:
-        own, bins = {}, {}
+        own, bins, most = {}, {}, system.most_answers
         for split, ranked in system.answers.items():
-            scores = within_reach(query_scores(splits[split], ranked), system.most_answers)
+            scores = within_reach(query_scores(splits[split], ranked, **options), most)
+            if system.kind != "blind":
+                notes = notes_on(splits[split], ranked, most, **options)
+                report["notes"] += [f"{system.name} on {split}: {note}" for note in notes]
             own[split] = _estimate(splits[split], scores, cuts, seed=list(splits).index(split))
             bins[split] = _recall_by_bin(splits[split], scores["R1@0.5"])
         if "iid" in own and "ood" in own:
@@ -99,8 +109,8 @@ def audit(
         report["systems"].append(
             {"name": system.name, "kind": system.kind}
             | {"scores": {split: estimate.as_json() for split, estimate in own.items()}}
-            | {"probes": system.probes, "recall_by": bins, "examples": examples}
-            | ({"prior": system.prior} if system.prior else {})
+            | {"probes": _probe_figures(system, options), "recall_by": bins, "examples": examples}
+            | ({"prior": _prior_curve(system, cuts, options)} if system.prior else {})
         )
     report["differences"] = [
         {
@@ -115,8 +125,30 @@ def audit(
         for first, second in combinations([s.name for s in systems if s.kind != "blind"], 2)
     ]
     blind = [system for system in systems if system.kind == "blind"]
-    report["verdicts"] = {s.name: verdict(s, blind, splits) for s in systems if s.changed}
+    report["verdicts"] = {s.name: verdict(s, blind, splits, rules) for s in systems if s.changed}
     return report
+
+
+def _probe_figures(system: System, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        split: {
+            probe: within_reach(mean_scores(query_scores(*own, **options)), system.most_answers)
+            for probe, own in copies.items()
+        }
+        | system.probes[split]
+        for split, copies in system.changed.items()
+    }
+
+
+def _prior_curve(system: System, cuts: Cuts, options: Mapping[str, Any]) -> dict[str, Any]:
+    def scores(answers: Answers) -> dict[str, float]:
+        return within_reach(split_scores(*answers, cuts, **options), system.most_answers)
+
+    curve = [
+        {"weight": weight, "scores": {split: scores(own) for split, own in splits.items()}}
+        for weight, splits in system.prior["answers"].items()
+    ]
+    return {"weight": system.prior["weight"], "curve": curve}
 
 
 def _describe(queries: Sequence[Query]) -> dict[str, Any]:

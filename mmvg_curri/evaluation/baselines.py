@@ -18,7 +18,6 @@ from mmvg_curri.utils.errors import UserError
 
 # Otani et al.'s settings.
 _DRAWS, _NMS, _VERBS = 100, 0.45, 50
-_TOP_N = 5
 # In shares of the video. This width gives the figures of Yuan et al. on both CD datasets.
 _PEAK_KERNEL, _PEAK_BINS = 0.02, 200
 _FEWEST_MOMENTS = 10
@@ -34,8 +33,8 @@ def _stem(word: str) -> str:
 class BlindBaselines:
     """Each baseline maps queries to ranked moments in seconds, the same every time."""
 
-    def __init__(self, train: Sequence[Query]) -> None:
-        self.train = [query for query in train if query.shares]
+    def __init__(self, train: Sequence[Query], top_n: int = 5) -> None:
+        self.train, self.top_n = [query for query in train if query.shares], top_n
 
     @property
     def by_name(self) -> dict[str, Baseline]:
@@ -58,7 +57,7 @@ class BlindBaselines:
         """Cells of the 16 x 16 map in random order."""
         spans = candidate_spans(candidate_mask(16, [16])).numpy() / 16
         scores = np.random.default_rng(0).random((len(queries), len(spans)))
-        return _rank(queries, np.tile(spans, (len(queries), 1, 1)), scores)
+        return _rank(queries, np.tile(spans, (len(queries), 1, 1)), scores, self.top_n)
 
     def density_peak(self, queries: Sequence[Query]) -> list[Ranked]:
         """Always the peaks of the training moments, under a narrow kernel."""
@@ -67,12 +66,13 @@ class BlindBaselines:
         density = gaussian_filter(counts, _PEAK_KERNEL * _PEAK_BINS, mode="constant")
         centres = (edges[1:] + edges[:-1]) / 2
         shares = np.stack(np.meshgrid(centres, centres, indexing="ij"), axis=-1).reshape(1, -1, 2)
-        (peaks,) = _rank([replace(self.train[0], duration=1.0)], shares, density.reshape(1, -1))
+        whole = [replace(self.train[0], duration=1.0)]
+        (peaks,) = _rank(whole, shares, density.reshape(1, -1), self.top_n)
         return [(np.array(peaks) * query.duration).tolist() for query in queries]
 
     def density_prior(self, queries: Sequence[Query]) -> list[Ranked]:
         """Draws from the training moments' density, ranked by it (Otani et al. 2020)."""
-        return _rank_draws(queries, self._density)
+        return _rank_draws(queries, self._density, self.top_n)
 
     def prior_by_verb(self, queries: Sequence[Query]) -> list[Ranked]:
         """The same, with a density of its own for each of the commonest verbs."""
@@ -83,9 +83,8 @@ class BlindBaselines:
         answers: dict[int, Ranked] = {}
         for verb, indices in groups.items():
             density = self._verb_densities.get(verb, self._density)
-            answers.update(
-                zip(indices, _rank_draws([queries[i] for i in indices], density), strict=True)
-            )
+            ranked = _rank_draws([queries[i] for i in indices], density, self.top_n)
+            answers.update(zip(indices, ranked, strict=True))
         return [answers[index] for index in range(len(queries))]
 
     def verb(self, sentence: str) -> str | None:
@@ -117,14 +116,16 @@ class BlindBaselines:
         }
 
 
-def _rank_draws(queries: Sequence[Query], density: MomentDensity) -> list[Ranked]:
+def _rank_draws(queries: Sequence[Query], density: MomentDensity, top_n: int) -> list[Ranked]:
     draws = density.sample(len(queries) * _DRAWS, np.random.default_rng(0))
     draws = draws.reshape(len(queries), _DRAWS, 2).clip(0, 1)
-    return _rank(queries, draws, density(draws))
+    return _rank(queries, draws, density(draws), top_n)
 
 
-def _rank(queries: Sequence[Query], shares: np.ndarray, scores: np.ndarray) -> list[Ranked]:
-    picks = temporal_nms(torch.from_numpy(shares), torch.from_numpy(scores), _NMS, _TOP_N).numpy()
+def _rank(
+    queries: Sequence[Query], shares: np.ndarray, scores: np.ndarray, top_n: int
+) -> list[Ranked]:
+    picks = temporal_nms(torch.from_numpy(shares), torch.from_numpy(scores), _NMS, top_n).numpy()
     return [
         (row[own[own >= 0]] * query.duration).tolist()
         for row, own, query in zip(shares, picks, queries, strict=True)

@@ -1,7 +1,8 @@
 """What a config's data holds and lacks, found without training."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -15,11 +16,10 @@ from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.models.text.vocabulary import Vocabulary, words_of
 from mmvg_curri.moments.iou import temporal_iou
 from mmvg_curri.structures import Query, count_repairs
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, some
 
 # A video is off if it strays from the usual clip rate by more than both of these.
 _STRAY_SHARE, _STRAY_CLIPS = 0.2, 3
-_EXAMPLES = 5
 
 
 @dataclass
@@ -35,21 +35,20 @@ class DataReport:
         """A table of the splits, then one line a finding."""
         lines = [f"{'':<22}" + "".join(f"{name:>10}" for name in self.splits)]
         for row in next(iter(self.splits.values()), {}):
-            lines.append(f"{row:<22}" + "".join(f"{own[row]:>10}" for own in self.splits.values()))
+            cells = (f"{own.get(row, '-'):>10}" for own in self.splits.values())
+            lines.append(f"{row:<22}" + "".join(cells))
         lines += ["", *self.facts, *(f"warning: {line}" for line in self.warnings)]
         return "\n".join([*lines, *(f"fault: {line}" for line in self.errors)])
 
 
-def _some(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    more = ", ..." if len(ordered) > _EXAMPLES else ""
-    return f"{len(ordered)} ({', '.join(ordered[:_EXAMPLES])}{more})" if ordered else "0"
+def check_data(sources: Mapping[str, DataSource], model: Grounder) -> DataReport:
+    """Read all splits, features and word vectors, going on past faults to find the rest.
 
-
-def check_data(source: DataSource, model: Grounder) -> DataReport:
-    """Read all splits, features and word vectors, going on past faults to find the rest."""
+    Args:
+        sources: By split, the source that its own loader names.
+    """
     report, splits = DataReport(), {}
-    for name in source.names:
+    for name, source in sources.items():
         try:
             splits[name] = source.read(name)
         except UserError as error:
@@ -61,18 +60,22 @@ def check_data(source: DataSource, model: Grounder) -> DataReport:
             "videos": len({query.video_id for query in queries}),
             "labels shortened": shortened,
             "labels empty": empty,
-            **_grid_ceiling(queries, model),
+            **(_grid_ceiling(queries, model) if queries[0].windows else {}),
         }
     for first, second in combinations(splits, 2):
         shared = {q.video_id for q in splits[first]} & {q.video_id for q in splits[second]}
         if shared:
-            report.warnings.append(f"videos in both {first} and {second}: {_some(shared)}")
-    everything = [query for queries in splits.values() for query in queries]
-    for check in (_check_features, _check_words):
+            report.warnings.append(f"videos in both {first} and {second}: {some(shared)}")
+    by_source: dict[DataSource, list[Query]] = {}
+    for name, queries in splits.items():
+        by_source.setdefault(sources[name], []).extend(queries)
+    checks = [partial(_check_features, source, own) for source, own in by_source.items()]
+    for check in [*checks, partial(_check_words, sum(splits.values(), []))]:
         try:
-            check(report, source, model, everything)
+            check(report, model)
         except UserError as error:
             report.errors.append(str(error))
+    report.errors = list(dict.fromkeys(report.errors))
     return report
 
 
@@ -89,7 +92,7 @@ def _grid_ceiling(queries: Sequence[Query], model: Grounder) -> dict[str, float]
 
 
 def _check_features(
-    report: DataReport, source: DataSource, model: Grounder, queries: Sequence[Query]
+    source: DataSource, queries: Sequence[Query], report: DataReport, model: Grounder
 ) -> None:
     durations = {query.video_id: query.duration for query in queries}
     widths = [_check_store(report, store, durations) for store in source.stores]
@@ -101,7 +104,7 @@ def _check_store(report: DataReport, store: FeatureStore, durations: Mapping[str
     """Add a store's findings, and return its usual width, or 0 if nothing could be read."""
     entries = {video_id: store.find(video_id) for video_id in durations}
     if missing := [video_id for video_id, entry in entries.items() if entry is None]:
-        report.errors.append(f"{store.path}: videos without features: {_some(missing)}")
+        report.errors.append(f"{store.path}: videos without features: {some(missing)}")
     shapes = {}
     for video_id in filter(entries.get, entries):
         try:
@@ -112,11 +115,11 @@ def _check_store(report: DataReport, store: FeatureStore, durations: Mapping[str
         return 0
     width = int(np.bincount([shape[1] for shape in shapes.values()]).argmax())
     if odd := [f"{name}: {shape[1]}" for name, shape in shapes.items() if shape[1] != width]:
-        report.errors.append(f"{store.path}: videos whose width is not {width}: {_some(odd)}")
+        report.errors.append(f"{store.path}: videos whose width is not {width}: {some(odd)}")
     rate = float(np.median([shape[0] / durations[name] for name, shape in shapes.items()]))
     unused = set(store.ids) - set(entries.values())
     report.facts.append(
-        f"{store.path}: width {width}, {rate:.2f} clips a second, unused videos: {_some(unused)}"
+        f"{store.path}: width {width}, {rate:.2f} clips a second, unused videos: {some(unused)}"
     )
     stray = [
         f"{name}: {clips} clips in {durations[name]:.1f} s"
@@ -124,17 +127,15 @@ def _check_store(report: DataReport, store: FeatureStore, durations: Mapping[str
         if abs(clips - rate * durations[name]) > max(_STRAY_CLIPS, _STRAY_SHARE * clips)
     ]
     if stray:
-        report.warnings.append(f"{store.path}: length and duration disagree: {_some(stray)}")
+        report.warnings.append(f"{store.path}: length and duration disagree: {some(stray)}")
     return width
 
 
-def _check_words(
-    report: DataReport, source: DataSource, model: Grounder, queries: Sequence[Query]
-) -> None:
+def _check_words(queries: Sequence[Query], report: DataReport, model: Grounder) -> None:
     table = getattr(model.text_encoder, "words", None)
     if isinstance(table, Vocabulary):
         words = words_of(queries)
         unknown = words - table.look_up(words).keys()
-        report.facts.append(f"{len(words)} words, without vectors: {_some(unknown)}")
+        report.facts.append(f"{len(words)} words, without vectors: {some(unknown)}")
     elif callable(check := getattr(table, "check", None)):
         check(queries)

@@ -10,8 +10,10 @@ from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
 from mmvg_curri.datasets.predictions import write_predictions
-from mmvg_curri.evaluation.lengths import split_scores
-from mmvg_curri.evaluation.recall import OPTIONS, RANKS, THRESHOLDS, within_reach
+from mmvg_curri.evaluation.lengths import metric_names, split_scores
+from mmvg_curri.evaluation.protocols import OPTIONS, scoring
+from mmvg_curri.evaluation.recall import notes_on, within_reach
+from mmvg_curri.utils.errors import UserError
 
 
 @METRICS.register_module()
@@ -20,24 +22,40 @@ class DiscountedRecall(BaseMetric):
 
     Args:
         dump: A file to write the predictions to.
+
+    Attributes:
+        notes: What a reader of the last scores should know, a sentence each.
     """
 
     default_prefix = ""
 
     def __init__(
         self,
-        ranks: Sequence[int] = RANKS,
-        thresholds: Sequence[float] = THRESHOLDS,
-        clip: bool = True,
-        inclusive: bool = False,
+        ranks: Sequence[int] | None = None,
+        thresholds: Sequence[float] | None = None,
+        clip: bool | None = None,
+        inclusive: bool | None = None,
         dump: str | None = None,
         prefix: str | None = None,
+        protocol: str | None = None,
     ) -> None:
         super().__init__(prefix=prefix)
         self._batches: list[int] = []  # The batch that each result came in.
         self._most_answers: int | None = None
-        self.ranks, self.thresholds = ranks, thresholds
-        self.clip, self.inclusive, self.dump = clip, inclusive, dump
+        own = scoring(protocol, ranks=ranks, thresholds=thresholds, clip=clip, inclusive=inclusive)
+        self.ranks, self.thresholds, self.protocol = own.ranks, own.thresholds, own.protocol
+        self.clip, self.inclusive, self.dump = own.clip, own.inclusive, dump
+        self.notes: list[str] = []
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Its arguments for `query_scores`."""
+        return {name: getattr(self, name) for name in OPTIONS}
+
+    def names(self, most_answers: int | None = None) -> list[str]:
+        """The keys that `evaluate` can give."""
+        names = within_reach(dict.fromkeys(metric_names(**self.options)), most_answers)
+        return [f"{self.prefix}/{name}" if self.prefix else name for name in names]
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         """Keep one result a query."""
@@ -59,6 +77,8 @@ class DiscountedRecall(BaseMetric):
             for result in results:
                 firsts.setdefault(result[0].qid, result)
             results = list(firsts.values())
+        if len(results) < size:
+            raise UserError(f"only {len(results)} of {size} queries were answered; unset drop_last")
         prefix = f"{self.prefix}/" if self.prefix else ""
         return {prefix + name: value for name, value in self.compute_metrics(results).items()}
 
@@ -67,6 +87,13 @@ class DiscountedRecall(BaseMetric):
         queries, ranked = zip(*results, strict=True)
         if self.dump and is_main_process():
             write_predictions(self.dump, queries, ranked)
+        if not queries[0].windows:
+            return {}
         cuts = (self.dataset_meta or {}).get("length_cuts")
-        options = {name: getattr(self, name) for name in OPTIONS}
-        return within_reach(split_scores(queries, ranked, cuts, **options), self._most_answers)
+        self.notes = notes_on(queries, ranked, self._most_answers, **self.options)
+        return within_reach(split_scores(queries, ranked, cuts, **self.options), self._most_answers)
+
+
+def own_metrics(evaluator: Any) -> list[DiscountedRecall]:
+    """Those of an evaluator's metrics that are ours."""
+    return [metric for metric in evaluator.metrics if isinstance(metric, DiscountedRecall)]

@@ -1,36 +1,44 @@
-"""Recall, discounted recall and mean IoU."""
+"""Recall, discounted recall and mean IoU, and the table that shows them."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from mmvg_curri.evaluation.precision import precision_scores
+from mmvg_curri.evaluation.protocols import Scoring, scoring
 from mmvg_curri.moments.iou import TIE_MARGIN, temporal_iou
 from mmvg_curri.structures import Query, Ranked
 
-RANKS = (1, 5)
-THRESHOLDS = (0.3, 0.5, 0.7)
-OPTIONS = ("ranks", "thresholds", "clip", "inclusive")
+RANKS, THRESHOLDS = Scoring.ranks, Scoring.thresholds
+_NOTED_POINTS = 0.5
 
 
 def query_scores(
     queries: Sequence[Query],
     ranked: Sequence[Ranked],
-    ranks: Sequence[int] = RANKS,
-    thresholds: Sequence[float] = THRESHOLDS,
-    clip: bool = True,
-    inclusive: bool = False,
+    ranks: Sequence[int] | None = None,
+    thresholds: Sequence[float] | None = None,
+    clip: bool | None = None,
+    inclusive: bool | None = None,
+    protocol: str | None = None,
 ) -> dict[str, np.ndarray]:
     """Each metric's (Q,) values in percent, under keys such as ``R1@0.5`` and ``dR5@0.7``.
+
+    Options left at None are the protocol's, or else those of `Scoring`. Where the durations are
+    unknown there is no dR.
 
     Args:
         ranked: Each query's moments in seconds, best first.
         clip: Cut labels and predictions to the video first.
         inclusive: Count an IoU equal to the threshold as a hit.
+        protocol: "qvhighlights", which adds mAP, or "tacos".
     """
-    top = max(ranks)
+    rules = scoring(protocol, ranks=ranks, thresholds=thresholds, clip=clip, inclusive=inclusive)
+    top = max(rules.ranks)
     answered = np.array([len(moments) for moments in ranked])[:, None] > np.arange(top)
     predicted = np.zeros((len(queries), top, 2))
     for side in (0, 1):
@@ -40,7 +48,7 @@ def query_scores(
     labelled = np.array([window for query in queries for window in query.windows])[:, None]
     predicted = predicted.repeat(counts, axis=0)
     durations = np.array([query.duration for query in queries]).repeat(counts)[:, None, None]
-    if clip:
+    if rules.clip:
         predicted, labelled = predicted.clip(0, durations), labelled.clip(0, durations)
     iou = temporal_iou(predicted, labelled)
     discount = (1 - np.abs(predicted - labelled) / durations).clip(min=0).prod(axis=-1)
@@ -48,14 +56,50 @@ def query_scores(
     def best(values: np.ndarray, rank: int) -> np.ndarray:
         return 100.0 * np.maximum.reduceat(values[:, :rank].max(axis=1), counts.cumsum() - counts)
 
-    margin = -TIE_MARGIN if inclusive else TIE_MARGIN
+    kinds = {"R": 1.0, "dR": discount} if np.isfinite(durations).all() else {"R": 1.0}
+    margin = -TIE_MARGIN if rules.inclusive else TIE_MARGIN
     scores = {
         f"{name}{rank}@{threshold}": best((iou > threshold + margin) * worth, rank)
-        for name, worth in (("R", 1.0), ("dR", discount))
-        for rank in ranks
-        for threshold in thresholds
+        for name, worth in kinds.items()
+        for rank in rules.ranks
+        for threshold in rules.thresholds
     }
-    return {**scores, "mIoU": best(iou, 1)}
+    precision = precision_scores(queries, ranked, rules) if rules.average_precision else {}
+    return {**scores, "mIoU": best(iou, 1), **precision}
+
+
+def notes_on(
+    queries: Sequence[Query], ranked: Sequence[Ranked], most_answers: int | None, **options: Any
+) -> list[str]:
+    """What a reader of these answers' scores should know, a sentence each."""
+    notes, rules = [note_on_ties(queries, ranked, **options)], scoring(**options)
+    if most_answers and most_answers < rules.answers:
+        beyond = ", ".join(f"R{rank}" for rank in rules.ranks if rank > most_answers)
+        effects = [f"{beyond} is left out"] * bool(beyond)
+        effects += ["mAP rests on fewer windows than it may"] * rules.average_precision
+        notes.append(
+            f"the model gives {most_answers} of the {rules.answers} answers that are scored "
+            f"(by model.top_n, or its head), so {' and '.join(effects)}"
+        )
+    return [note for note in notes if note]
+
+
+def note_on_ties(queries: Sequence[Query], ranked: Sequence[Ranked], **options: Any) -> str:
+    """A sentence if counting ties would move a figure by over half a point, or else nothing."""
+    if scoring(**options).inclusive:
+        return ""
+    strict, tied = (
+        mean_scores(query_scores(queries, ranked, **{**options, "inclusive": inclusive}))
+        for inclusive in (False, True)
+    )
+    moved = [name for name in strict if tied[name] - strict[name] > _NOTED_POINTS]
+    if not moved:
+        return ""
+    name = max(moved, key=lambda name: (name.startswith("R1@"), tied[name] - strict[name]))
+    return (
+        f"counting ties as hits would raise {name} from {strict[name]:.2f} to {tied[name]:.2f}, "
+        "as --inclusive, test_evaluator.inclusive=True and the protocol qvhighlights do"
+    )
 
 
 def within_reach(scores: Mapping[str, Any], most_answers: int | None) -> dict[str, Any]:
@@ -70,16 +114,21 @@ def mean_scores(scores: Mapping[str, np.ndarray]) -> dict[str, float]:
     return {name: float(values.mean()) for name, values in scores.items()}
 
 
-def score_table(splits: Mapping[str, Mapping[str, float]]) -> str:
+def score_table(splits: Mapping[str, Mapping[str, Any]], caption: str = "") -> str:
     """Metrics by split as text, with the gap from iid to ood where both are given."""
-    columns = dict(splits)
+    columns: dict[str, dict[str, Any]] = {
+        split: {name: value for name, value in row.items() if isinstance(value, Real)}
+        for split, row in splits.items()
+    }
     if "iid" in splits and "ood" in splits:
-        iid, ood = splits["iid"], splits["ood"]
+        iid, ood = columns["iid"], columns["ood"]
         columns["gap"] = {name: iid[name] - ood[name] for name in iid if name in ood}
     names = dict.fromkeys(name for row in sorted(columns.values(), key=len)[::-1] for name in row)
     width = max(10, *(len(name) + 1 for name in names))
-    lines = ["metric".ljust(width) + "".join(f"{split:>9}" for split in columns)]
+    lines = [caption] if caption else []
+    lines.append("metric".ljust(width) + "".join(f" {split:>8}" for split in columns))
     for name in names:
-        cells = (f"{row[name]:9.2f}" if name in row else "-".rjust(9) for row in columns.values())
-        lines.append(name.ljust(width) + "".join(cells))
+        cells = {split: f"{row[name]:.2f}" for split, row in columns.items() if name in row}
+        padded = (cells.get(split, "-").rjust(max(len(split), 8) + 1) for split in columns)
+        lines.append(name.ljust(width) + "".join(padded))
     return "\n".join(lines)

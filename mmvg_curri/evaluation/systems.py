@@ -9,7 +9,7 @@ import numpy as np
 from mmvg_curri.evaluation import absence
 from mmvg_curri.evaluation.baselines import BlindBaselines
 from mmvg_curri.evaluation.probes import ABSENT, UNCHANGED, Answers
-from mmvg_curri.evaluation.recall import mean_scores, query_scores
+from mmvg_curri.evaluation.recall import query_scores
 from mmvg_curri.structures import Query, Ranked
 
 
@@ -31,9 +31,9 @@ class System:
     Attributes:
         kind: "model" if it was probed, else "predictions" or "blind".
         changed: By split and probe, its answers on the videos that the probe changed.
-        probes: By split and probe, the figures for the report.
-        prior: A checkpoint's own prior ``weight``, and a ``curve`` of its scores at others.
-        most_answers: Set for a checkpoint whose head can give only so many.
+        probes: By split and probe, figures for the report that are no scores of `changed`.
+        prior: A checkpoint's own prior ``weight``, and its ``answers`` by weight and split.
+        most_answers: Set for a checkpoint, which gives only so many.
     """
 
     name: str
@@ -46,11 +46,13 @@ class System:
     most_answers: int | None = None
 
 
-def blind_systems(train: Sequence[Query], tests: Mapping[str, Sequence[Query]]) -> list[System]:
+def blind_systems(
+    train: Sequence[Query], tests: Mapping[str, Sequence[Query]], top_n: int = 5
+) -> list[System]:
     """Every blind baseline's answers."""
     return [
         System(name, "blind", {split: answer(queries) for split, queries in tests.items()})
-        for name, answer in BlindBaselines(train).by_name.items()
+        for name, answer in BlindBaselines(train, top_n).by_name.items()
     ]
 
 
@@ -68,10 +70,9 @@ def probed_system(
         changed = system.changed[split] = dict(answers[split])
         queries, system.answers[split] = changed.pop(UNCHANGED)
         _, false = changed.pop(ABSENT, ([], []))
-        figures = {probe: mean_scores(query_scores(*own)) for probe, own in changed.items()}
+        system.probes[split] = {}
         if scored and false:
-            figures[ABSENT] = absence.figures(system.answers[split], false, threshold)
-        system.probes[split] = figures
+            system.probes[split][ABSENT] = absence.figures(system.answers[split], false, threshold)
     system.examples = extreme_examples(split, queries, system.answers[split])
     return system
 

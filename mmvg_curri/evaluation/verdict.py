@@ -8,9 +8,10 @@ import numpy as np
 
 from mmvg_curri.evaluation.intervals import bootstrap_means
 from mmvg_curri.evaluation.probes import SHIFTED, SHUFFLED
+from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.evaluation.recall import query_scores
 from mmvg_curri.evaluation.systems import System
-from mmvg_curri.structures import Query
+from mmvg_curri.structures import Query, Ranked
 
 METRIC = "R1@0.5"
 # Below this, a bootstrap over videos gives intervals that are too narrow to trust.
@@ -35,7 +36,7 @@ class _Comparison:
 
 
 def verdict(
-    system: System, blind: Sequence[System], splits: Mapping[str, Sequence[Query]]
+    system: System, blind: Sequence[System], splits: Mapping[str, Sequence[Query]], rules: Scoring
 ) -> dict[str, Any]:
     """A probed system's ``text``, whether it ``watches``, and the figures behind both.
 
@@ -45,13 +46,16 @@ def verdict(
     queries = [query for split in system.answers for query in splits[split]]
     videos = [query.video_id for query in queries]
 
+    def score_of(queries: Sequence[Query], ranked: Sequence[Ranked]) -> np.ndarray:
+        return query_scores(queries, ranked, clip=rules.clip, inclusive=rules.inclusive)[METRIC]
+
     def hits(other: System) -> np.ndarray:
         ranked = [moments for split in system.answers for moments in other.answers[split]]
-        return query_scores(queries, ranked)[METRIC]
+        return score_of(queries, ranked)
 
     def hits_when(change: str) -> np.ndarray:
         by_split = [
-            [query_scores(*own)[METRIC] for name, own in copies.items() if name.startswith(change)]
+            [score_of(*own) for name, own in copies.items() if name.startswith(change)]
             for copies in system.changed.values()
         ]
         return np.concatenate([np.mean(copies, axis=0) for copies in by_split])

@@ -15,6 +15,7 @@ from mmvg_curri.models import answering, fitting, training
 from mmvg_curri.models.heads.base import HeadOutput
 from mmvg_curri.models.standardize import Standardize
 from mmvg_curri.models.text.encoder import EncodedText
+from mmvg_curri.models.text.unknown_words import check_words
 from mmvg_curri.models.training_batch import TrainingBatch
 from mmvg_curri.structures import DataRecord, Query
 from mmvg_curri.utils.errors import UserError
@@ -36,7 +37,7 @@ class Grounder(BaseModel):
         negative_filter: A module that says which videos may be a query's negative.
         standardize: Centre and scale features by the training set's statistics.
         chunk_size: The most queries that pass through the model at once in training.
-        top_n: The number of moments in an answer.
+        top_n: The number of moments in an answer. By default 5, or as many as are scored.
         batch_losses: Losses across the batch by name, each adding the term ``loss_<name>``.
         prior: A module that gives each window a term, which is added to the head's "logits".
             Its ``bins`` are by default the head's units.
@@ -60,7 +61,7 @@ class Grounder(BaseModel):
         negative_filter: dict | None = None,
         standardize: bool = False,
         chunk_size: int | None = None,
-        top_n: int = 5,
+        top_n: int | None = None,
         batch_losses: Mapping[str, dict | None] | None = None,
         prior: dict | None = None,
         decoder: dict | None = None,
@@ -69,7 +70,7 @@ class Grounder(BaseModel):
         check_kind(negative_loss)
         if "in_channels" not in backbone:
             raise UserError("model.backbone needs in_channels, the width of the features")
-        if top_n < 1 or (chunk_size is not None and chunk_size < 1):
+        if any(size is not None and size < 1 for size in (top_n, chunk_size)):
             raise UserError(f"top_n and chunk_size must be 1 or more, got {top_n}, {chunk_size}")
         self.in_channels: int = backbone["in_channels"]
         self.standardize = Standardize(self.in_channels) if standardize else nn.Identity()
@@ -78,7 +79,8 @@ class Grounder(BaseModel):
         self.head = MODELS.build(head)
         self.negatives, self.moves = _build_named(negatives), _build_named(moves)
         self.negative_filter = MODELS.build(negative_filter) if negative_filter else None
-        self.negative_loss, self.chunk_size, self.top_n = negative_loss, chunk_size, top_n
+        self.negative_loss, self.chunk_size = negative_loss, chunk_size
+        self.top_n, self._set_top_n = top_n or 5, top_n
         self.batch_losses = _build_named(batch_losses)
         self.prior = MODELS.build({"bins": self.head.num_units, **prior}) if prior else None
         self.decoder = MODELS.build(decoder) if decoder else None
@@ -99,7 +101,7 @@ class Grounder(BaseModel):
         Returns:
             By `mode`: "tensor", the head's output; "loss", the weighted loss terms; "predict",
             for each query a dict of the ``query`` and its ``moments``, [start, end, score] in
-            seconds, with the head's ``most_answers``.
+            seconds, with the model's ``most_answers``.
         """
         if isinstance(inputs, TrainingBatch):
             return self.loss(inputs)
@@ -112,7 +114,7 @@ class Grounder(BaseModel):
         if mode == "tensor":
             return output
         ranked = self.rank(output, [query.duration for query in data_samples])
-        limit = {"most_answers": self.head.most_answers}
+        limit = {"most_answers": self.most_answers}
         return [
             {"query": q, "moments": m, **limit} for q, m in zip(data_samples, ranked, strict=True)
         ]
@@ -175,7 +177,22 @@ class Grounder(BaseModel):
 
     def check_width(self, dataset: GroundingDataset) -> None:
         """Refuse features that the backbone cannot take."""
-        fitting.check_width(self, dataset.width, dataset.splits)
+        clips = dataset.total_clips / len(dataset.video_ids)
+        fitting.check_width(self, dataset.width, dataset.splits, clips)
+
+    def check_words(self, dataset: GroundingDataset) -> None:
+        """Warn of a split with many words that have no vector, and refuse to train on one."""
+        where = f"{dataset.splits.file(dataset.split)} ({dataset.split})"
+        check_words(self.text_encoder, dataset.queries, where, dataset.split == "train")
+
+    def answer_for(self, scored: int) -> None:
+        """Give as many moments as a metric scores, unless the config has set `top_n`."""
+        self.top_n = self._set_top_n or max(self.top_n, scored)
+
+    @property
+    def most_answers(self) -> int:
+        """The highest rank that its answers can fill."""
+        return min(self.top_n, self.head.most_answers or self.top_n)
 
     def init_weights(self) -> None:
         """Let parts that have their own initialisation run it."""

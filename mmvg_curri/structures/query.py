@@ -1,16 +1,26 @@
 """One labelled sentence about a video."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import regex
+
 Window = tuple[float, float]
+# The duration of a video whose labels give none. Clipping to it changes nothing.
+UNKNOWN_DURATION = math.inf
+
+_WORD = regex.compile(r"[\p{L}\p{N}](?:[\p{L}\p{N}\p{M}]|[\u200c\u200d](?=\p{L}))*")
 
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """A sentence about a video. `windows` and `duration` are in seconds, as the file has them."""
+    """A sentence about a video. `windows` and `duration` are in seconds, as the file has them.
+
+    A query without labels has no windows.
+    """
 
     qid: str | int
     video_id: str
@@ -36,7 +46,12 @@ class Query:
 
 
 def tokenize(sentence: str) -> list[str]:
-    """Lower-case runs of letters and digits."""
+    """Lower-case runs of letters and digits, with their marks, such as Hindi's vowels."""
+    return _WORD.findall(unicodedata.normalize("NFC", sentence).lower())
+
+
+def tokenize_at_marks(sentence: str) -> list[str]:
+    """As `tokenize`, but a mark ends a word. Checkpoints of release 0.1.0 were trained so."""
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", sentence).lower())
 
 

@@ -1,8 +1,45 @@
-"""The one error that commands print without a traceback."""
+"""The one error that commands print without a traceback, and the one warning."""
+
+import textwrap
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+WIDTH = 79
+_EXAMPLES = 5
 
 
 class UserError(ValueError):
     """A fault in a file, config or argument. The message says where it is and why."""
+
+
+class DataWarning(UserWarning):
+    """A sign that a result may not be the one that the user means."""
+
+
+def warn(message: str) -> None:
+    """Give a `DataWarning`, which the commands print as one plain paragraph."""
+    warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def wrapped(text: str) -> str:
+    """Prose for an 80-column terminal. Paths and flags stay whole."""
+    style = textwrap.TextWrapper(
+        WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(map(style.fill, text.splitlines()))
+
+
+def some(names: Iterable[object]) -> str:
+    """The number of `names`, with the first few."""
+    ordered = sorted(map(str, names))
+    more = ", ..." if len(ordered) > _EXAMPLES else ""
+    return f"{len(ordered)} ({', '.join(ordered[:_EXAMPLES])}{more})" if ordered else "0"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message that suggests the `known` name nearest to `name`, if one is near."""
+    return "".join(f"; did you mean {near}?" for near in get_close_matches(name, list(known), 1))
 
 
 def first_line(error: BaseException) -> str:

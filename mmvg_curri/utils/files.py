@@ -1,13 +1,11 @@
-"""Reading text and JSON within limits, and writing files whole or not at all."""
+"""Reading text within limits, and writing files whole or not at all."""
 
 import hashlib
-import json
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -15,20 +13,32 @@ from mmvg_curri.utils import limits
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.paths import cache_path
 
+_SAVE_AS = 'save it as UTF-8, which a spreadsheet calls "CSV UTF-8"'
+# How zip (and so .xlsx and .ods), .xls and gzip files begin.
+_ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+
+
+def is_archive(path: Path) -> bool:
+    """Whether a file is zipped or a workbook, so that its refusal can say so."""
+    with path.open("rb") as file:
+        return file.read(4).startswith(_ARCHIVES)
+
 
 def read_text(path: Path) -> str:
     """Read a UTF-8 file that is neither empty nor too large. Line ends become newlines."""
     if not path.is_file():
-        raise UserError(f"{path}: no such file")
+        raise UserError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
     if path.stat().st_size > limits.MAX_TEXT_BYTES:
         raise UserError(f"{path}: larger than the limit of {limits.MAX_TEXT_BYTES >> 20} MiB")
+    if is_archive(path):
+        raise UserError(f"{path}: a workbook or a zip file; unzip it, or {_SAVE_AS}")
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+        raise UserError(f"{path}, line {line}: not UTF-8 text; {_SAVE_AS}") from None
     if "\0" in text:
-        raise UserError(f"{path}: holds NUL bytes, so it is not UTF-8 text; save it as UTF-8")
+        raise UserError(f"{path}: holds NUL bytes, so it is not UTF-8 text; {_SAVE_AS}")
     if not text.strip():
         raise UserError(f"{path}: the file is empty")
     return text
@@ -40,48 +50,6 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             yield number, line.strip()
-
-
-def parse_json(text: str, where: str) -> Any:
-    """Parse JSON, refusing deep nesting and doubled keys, which would lose a record."""
-
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        record = dict(pairs)
-        if len(record) < len(pairs):
-            doubled = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise UserError(f"{where}: the key {doubled!r} appears twice")
-        return record
-
-    too_deep = f"{where}: JSON nested deeper than the limit of {limits.MAX_JSON_DEPTH} levels"
-    try:
-        value = json.loads(text, object_pairs_hook=unique)
-    except RecursionError:
-        raise UserError(too_deep) from None
-    except UserError:
-        raise
-    except ValueError as error:
-        raise UserError(f"{where}: not valid JSON: {error}") from None
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(limits.MAX_JSON_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-        if not level:
-            return value
-    raise UserError(too_deep)
-
-
-def json_rows(path: str | Path, text: str) -> Iterator[tuple[str, Any]]:
-    """Each record of JSON Lines, or of one JSON array, with its place for messages."""
-    if text.lstrip().startswith("["):
-        for number, row in enumerate(parse_json(text, str(path)), 1):
-            yield f"{path}, record {number}", row
-    else:
-        for number, line in numbered_lines(text):
-            yield f"{path}, line {number}", parse_json(line, f"{path}, line {number}")
 
 
 @contextmanager
@@ -105,6 +73,39 @@ def write_text(path: str | Path, text: str) -> None:
     """Write UTF-8 text, whole or not at all."""
     with whole_file(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def check_output(
+    path: str | Path, inputs: Iterable[str | Path | None], mark: str | None = None
+) -> None:
+    """Before any work, refuse to write over a command's input or a file of another kind.
+
+    Args:
+        mark: Text near the start of every file of this kind. A file without it is kept.
+    """
+    path = Path(path)
+    if not path.exists():
+        return
+    if path.is_dir():
+        raise UserError(f"{path}: is a folder; name a file to write")
+    for given in inputs:
+        if given and Path(given).exists() and path.samefile(given):
+            raise UserError(f"{path}: writing it would overwrite an input; choose another name")
+    if mark and path.stat().st_size and not starts_with_mark(path, mark):
+        raise UserError(
+            f"{path}: writing it would overwrite a file of another kind; choose another name"
+        )
+
+
+def starts_with_mark(path: Path, mark: str) -> bool:
+    """Whether `mark` stands near the start of a file."""
+    with path.open("rb") as file:
+        return mark.encode() in file.read(2**17)
+
+
+def spreadsheet_text(value: object) -> object:
+    """`value` for a CSV cell. A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
 
 
 def fingerprint(*parts: object) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 MOVED = {
     "compat": ["utils.compat"],
     "errors": ["utils.errors"],
-    "files": ["utils.files"],
+    "files": ["utils.files", "utils.json_files"],
     "hub": ["utils.hub"],
     "limits": ["utils.limits"],
     "paths": ["utils.paths"],
@@ -25,7 +25,7 @@ MOVED = {
     "engine.curriculum": ["debias.curriculum", "engine.curriculum_hook"],
     "engine.predicting": ["apis.predicting"],
     "engine.probing": ["apis.probing", "apis.calibration"],
-    "engine.runs": ["apis.runs"],
+    "engine.runs": ["apis.runs", "apis.testing"],
 }
 _PREFIX = "mmvg_curri."
 

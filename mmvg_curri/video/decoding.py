@@ -46,24 +46,30 @@ class FrameStream:
         """Each frame with the second at which it leaves the screen."""
         av = import_extra("av", "video")
         try:
-            # A playlist posing as a video must not make us fetch anything.
-            with av.open(str(self.path.absolute()), options={"protocol_whitelist": "file"}) as file:
+            with _open(av, self.path) as file:
                 if not file.streams.video:
                     raise UserError(f"{self.path}: holds no video stream")
                 stream = file.streams.best("video")
                 usual_gap = 1 / float(stream.guessed_rate or 25)
                 origin = (file.start_time or 0) / av.time_base
-                shown, since = None, -usual_gap
-                for frame in file.decode(stream):
-                    since = since + usual_gap if frame.pts is None else frame.time - origin
-                    if shown is not None:
-                        yield shown, since
-                    shown = frame
+                shown, since, others_end = None, -usual_gap, 0.0
+                for packet in file.demux():
+                    if packet.stream.index != stream.index:
+                        ticks = (packet.pts or 0) + (packet.duration or 0)
+                        others_end = max(others_end, float(ticks * (packet.time_base or 0)))
+                        continue
+                    for frame in packet.decode():
+                        since = since + usual_gap if frame.pts is None else frame.time - origin
+                        if shown is not None:
+                            yield shown, since
+                        shown = frame
                 if shown is None:
                     return
                 end = since + (float(shown.duration * stream.time_base) or usual_gap)
                 stated = _stated_end(file, stream, av.time_base) - origin
-                if end < stated - _SLACK_SECONDS:
+                # Without its own duration, the picture has the file's, which sound may fill.
+                reached = end if stream.duration else max(end, others_end - origin)
+                if reached < stated - _SLACK_SECONDS:
                     raise UserError(f"{self.path}: cut off at {end:.1f} s of {stated:.1f} s")
                 yield shown, end
         except av.FFmpegError as error:
@@ -75,8 +81,26 @@ def _stated_end(file: Any, stream: Any, ticks_a_second: int) -> float:
     """The second at which the header says that the picture ends, or 0 if it does not say."""
     if stream.duration:
         return float(((stream.start_time or 0) + stream.duration) * stream.time_base)
-    # The file's own duration also covers its sound, which may outlast the picture.
-    return (file.duration or 0) / ticks_a_second if len(file.streams) == 1 else 0.0
+    return (file.duration or 0) / ticks_a_second
+
+
+def stated_duration(path: Path) -> float:
+    """The picture's seconds by the header alone, or 0 where that does not say."""
+    av = import_extra("av", "video")
+    try:
+        with _open(av, path) as file:
+            stream = file.streams.best("video")
+            if stream is None or not (stream.duration or len(file.streams) == 1):
+                return 0.0
+            return _stated_end(file, stream, av.time_base) - (file.start_time or 0) / av.time_base
+    except av.FFmpegError:
+        return 0.0
+
+
+def _open(av: Any, path: Path) -> Any:
+    # A playlist posing as a video must not make us fetch anything.
+    options = {"protocol_whitelist": "file"}
+    return av.open(str(path.absolute()), options=options, metadata_errors="replace")
 
 
 def _upright(frame: Any) -> np.ndarray:

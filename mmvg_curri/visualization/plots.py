@@ -1,7 +1,9 @@
 """Pictures of moments. They use no global state of matplotlib, and need no screen."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,15 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
 from mmvg_curri.structures import Ranked, Window
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import whole_file
 
 LABEL_COLOUR, ANSWER_COLOUR = "#009e73", "#0072b2"
 # Inches. At 96 pixels an inch a panel fits a phone, so its labels keep their size.
 PANEL_WIDTH = 3.6
 _BINS = 48
+_LETTERS_AN_INCH = 12
+_FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff", "webp")
 _FEWEST_IN_BIN = 5
 
 
@@ -26,9 +32,26 @@ def png(figure: Figure, dpi: int = 110) -> bytes:
     return out.getvalue()
 
 
+def picture_format(path: Path) -> str:
+    """The format that a file's suffix asks for. Without a suffix it is PNG."""
+    name = path.suffix.lower().removeprefix(".") or "png"
+    if name not in _FORMATS:
+        raise UserError(f"{path}: a picture's name ends in one of {', '.join(_FORMATS)}")
+    return name
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Write a figure in the format of the file's suffix, whole or not at all."""
+    with whole_file(path) as scratch:
+        figure.savefig(scratch, format=picture_format(path), dpi=110)
+
+
 def _title(axes: Axes, text: str) -> None:
-    # Names and sentences come from users, so a $ must not start a formula.
-    axes.set_title(text, fontsize=10, parse_math=False, wrap=True)
+    # Names and sentences come from users, so a $ must not start a formula. Matplotlib's own
+    # wrapping would parse it all the same.
+    width = round(_LETTERS_AN_INCH * (axes.figure.bbox.width / axes.figure.dpi - 1))
+    lines = textwrap.fill(text, max(width, 20), max_lines=3, placeholder=" ...")
+    axes.set_title(lines, fontsize=10, parse_math=False)
 
 
 def _moment_plane(axes: Axes) -> None:

@@ -8,11 +8,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.evaluation.systems import Example, System
 from mmvg_curri.structures import Query
 from mmvg_curri.visualization import plots
 
-HEADLINE_METRICS = ("R1@0.5", "R1@0.7", "mIoU")
+HEADLINE_METRICS = ("R1@0.5", "R1@0.7", "mIoU", "mAP", "bR1@0.5")
 _CSS_PIXELS = 96  # An inch.
 
 
@@ -64,6 +65,7 @@ def render_report(
     }
     curves = [s for s in report["systems"] if s["kind"] != "blind" or s["name"] == "density prior"]
     tests = list(systems[-1].answers)
+    names = {name: 0 for own in report["systems"][-1]["scores"].values() for name in own}
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
@@ -73,7 +75,9 @@ def render_report(
         tests=tests,
         changes=list({p: 0 for s in sighted for own in s.changed.values() for p in own}),
         columns=list(report["systems"][-1]["scores"]),
-        metrics=[*HEADLINE_METRICS, *(["bR1@0.5"] if report["length_cuts"] else [])],
+        caption=Scoring(**report["scoring"]).caption,
+        metrics=[name for name in HEADLINE_METRICS if name in names],
+        other_metrics=[name for name in names if name not in HEADLINE_METRICS],
         labelled=_densities(labelled, "Greens"),
         predicted={s.name: _densities(_predicted_shares(s, splits), "Blues") for s in sighted},
         legend={s["name"]: plots.system_colour(i, s["kind"]) for i, s in enumerate(curves)},

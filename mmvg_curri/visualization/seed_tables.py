@@ -9,6 +9,7 @@ from statistics import fmean, stdev
 
 from mmvg_curri.evaluation.intervals import t_half_width
 from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import spreadsheet_text
 
 FORMAT_VERSION = 1
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -62,7 +63,7 @@ def _gain(cell: Cell) -> str:
     return f"{gain:+.1f}" + ("" if half is None else f" [{gain - half:+.1f}, {gain + half:+.1f}]")
 
 
-def _grids(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]]]]:
+def _grids(cells: Sequence[Cell], protocol: str) -> list[tuple[str, list[list[str]]]]:
     """The table of means and the table of differences, each with its caption."""
     header = ["", *dict.fromkeys(f"{cell.metric} {cell.split}" for cell in cells)]
     means: dict[str, list[str]] = {}
@@ -80,24 +81,25 @@ def _grids(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]]]]:
         (f"Mean ± standard deviation over {cells[0].seeds} seed(s)", [header, *means.values()]),
         (f"Difference from {reference}, paired by seed [95% interval]", [header, *gains.values()]),
     ]
-    return grids if gains else grids[:1]
+    named = f". {protocol}" if protocol else ""
+    return [(caption + named, grid) for caption, grid in grids[: 2 if gains else 1]]
 
 
-def as_markdown(cells: Sequence[Cell]) -> str:
+def as_markdown(cells: Sequence[Cell], protocol: str = "") -> str:
     """Two pipe tables."""
 
     def escape(text: str) -> str:
         return re.sub(r"[\\|*_`<>&!]|(?<=\])\(", r"\\\g<0>", " ".join(text.split()))
 
     blocks = []
-    for caption, grid in _grids(cells):
+    for caption, grid in _grids(cells, protocol):
         lines = ["| " + " | ".join(map(escape, row)) + " |" for row in grid]
         lines.insert(1, "|---" + "|--:" * (len(grid[0]) - 1) + "|")
         blocks.append("\n".join([f"{escape(caption)}:", "", *lines]))
     return "\n\n".join(blocks) + "\n"
 
 
-def as_latex(cells: Sequence[Cell]) -> str:
+def as_latex(cells: Sequence[Cell], protocol: str = "") -> str:
     """Two tables that need the booktabs package."""
 
     def escape(text: str) -> str:
@@ -105,7 +107,7 @@ def as_latex(cells: Sequence[Cell]) -> str:
         return "{" + text.replace("±", r"$\pm$") + "}"
 
     lines = []
-    for caption, grid in _grids(cells):
+    for caption, grid in _grids(cells, protocol):
         header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in grid)
         lines += [r"\begin{table}", r"\caption" + escape(caption)]
         lines += [r"\begin{tabular}{l" + "r" * (len(grid[0]) - 1) + "}", r"\toprule", header]
@@ -113,15 +115,11 @@ def as_latex(cells: Sequence[Cell]) -> str:
     return "\n".join(lines)
 
 
-def as_csv(cells: Sequence[Cell]) -> str:
-    """One line a cell, unrounded."""
-
-    def inert(value: object) -> object:
-        # A spreadsheet would run text that starts like a formula.
-        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
-
-    out = io.StringIO()
+def as_csv(cells: Sequence[Cell], protocol: str = "") -> str:
+    """One line a cell, unrounded. A `protocol` adds a last column."""
+    out, named = io.StringIO(), {"protocol": protocol} if protocol else {}
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow([*(field.name for field in fields(Cell)), "format_version"])
-    writer.writerows([*map(inert, astuple(cell)), FORMAT_VERSION] for cell in cells)
+    writer.writerow([*(field.name for field in fields(Cell)), "format_version", *named])
+    for cell in cells:
+        writer.writerow(map(spreadsheet_text, [*astuple(cell), FORMAT_VERSION, *named.values()]))
     return out.getvalue()

@@ -134,3 +134,38 @@ def test_empty_labels_leave_training_but_stay_in_tests(data):
     write_store(data / "f", "v", 4)
     files = dict(train="a.csv", val="a.csv")
     assert [len(GroundingDataset(files, "f", split)) for split in files] == [1, 2]
+
+
+def test_streams_at_two_rates_show_an_event_at_the_same_time():
+    slow, fast = np.zeros((16, 1), np.float32), np.zeros((32, 1), np.float32)
+    slow[10:14] = fast[20:28] = 1
+    np.testing.assert_array_equal(join_streams([fast, slow]), np.hstack([slow, slow]))
+    np.testing.assert_array_equal(join_streams([fast[:18], slow])[:, 0], fast[:16, 0])
+
+
+def test_other_spellings_of_an_id_and_a_batch_of_one(tmp_path):
+    for name in ("a.mp4", "v_b", "c", "twin.mp4", "twin.avi"):
+        np.save(tmp_path / f"{name}.npy", CLIPS[None])
+    store = FeatureStore(tmp_path)
+    for name in ("a", "a.avi", "b", "b.mp4", "v_c", "twin.avi"):
+        np.testing.assert_array_equal(store.read(name), CLIPS)
+    assert store.find("twin") is None and store.find("d") is None
+
+
+@pytest.mark.parametrize(
+    ("file", "store", "message"),
+    [
+        ("f/v/features.npy", "f", "nested folders, such as v/"),
+        ("f/v.safetensors", "f", "safetensors"),
+        ("f/data.mdb", "f", "LMDB"),
+        ("f/v.mp4", "f", "extract-features"),
+        ("all.pt", "all.pt", "all videos in one file"),
+        ("f/all.pt", "f", "all videos in one file"),
+    ],
+)
+def test_a_store_of_another_kind_is_named(data, file, store, message):
+    write_annotations(data / "a.csv", "v")
+    (data / file).parent.mkdir(parents=True, exist_ok=True)
+    torch.save({"v": torch.ones(3, 4)}, data / file)
+    with pytest.raises(UserError, match=message):
+        GroundingDataset(dict(test="a.csv"), store).full_init()

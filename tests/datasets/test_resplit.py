@@ -42,3 +42,17 @@ def test_a_blind_prior_collapses_on_resplit_charades_sta(shared, tmp_path):
     systems = json.loads((tmp_path / "r.json").read_text())["systems"]
     prior = next(system["scores"] for system in systems if system["name"] == "density prior")
     assert prior["iid"]["R1@0.5"]["low"] > 4 * prior["ood"]["R1@0.5"]["high"]
+
+
+def test_segments_of_one_source_stay_in_one_split():
+    def sources_by_split(name):
+        labels = [(s, k, (7 * s + 31 * k) % 140) for s in range(20) for k in range(3)]
+        queries = [
+            Query(i, name(s, k), "a", ((t, t + 9),), 150) for i, (s, k, t) in enumerate(labels)
+        ]
+        return [{q.qid // 3 for q in own} for own in resplit(queries).values()]
+
+    assert (
+        sum(map(len, sources_by_split(lambda s, k: f"s_{s}_{150.0 * k}_{150.0 * k + 150}"))) == 20
+    )
+    assert sum(map(len, sources_by_split(lambda s, k: f"camera_{s}_{k}"))) > 20

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import torch
-from support import ROOT, TOY, own_config, refusal, run, same_weights, weights_of
+from support import ROOT, TOY, TOY_RUN_OPTIONS, own_config, refusal, run, same_weights, weights_of
 
 from mmvg_curri import UserError
 from mmvg_curri.apis.predicting import load_grounder
@@ -29,6 +29,8 @@ def test_a_checkpoint_is_plain_data_that_describes_itself(toy_run):
         ("model.head.kernel_size=5", "has shape (32, 32, 3, 3), the model's (32, 32, 5, 5)"),
         ("model.standardize=False", "standardize.mean is not in the model"),
         ("model.head.scales=[4,2]", "trained with model.head.scales=[16]"),
+        ("model.text_encoder.mean_pooling=True", "model.text_encoder.mean_pooling=False, and"),
+        ("test_dataloader.dataset.num_clips=64", "trained with dataset.num_clips=32"),
     ],
 )
 def test_a_checkpoint_must_fit_the_config(toy_run, option, message):
@@ -61,7 +63,13 @@ def test_nothing_stored_in_a_checkpoint_is_run(toy_run, tmp_path):
     torch.save(checkpoint, tmp_path / "last.pth")
     with pytest.raises(UserError, match="'os.mkdir' is not registered"):
         load_grounder(tmp_path / "last.pth")
-    options = ["--resume", "--cfg-options", "train_cfg.max_epochs=4"]
+    assert "is not registered" in refusal("test", tmp_path / "last.pth")
+    checkpoint["meta"]["settings"] = torch.load(toy_run / "last.pth")["meta"]["settings"]
+    checkpoint["meta"]["settings"]["custom_imports"] = dict(imports=["no_such_module"])
+    checkpoint["meta"]["settings"]["test_evaluator"]["dump"] = str(marker)
+    torch.save(checkpoint, tmp_path / "last.pth")
+    assert run("test", tmp_path / "last.pth", "--split", "val").status == 0
+    options = ["--resume", "--cfg-options", *TOY_RUN_OPTIONS]
     assert run("train", TOY, "--work-dir", tmp_path, *options).status == 0
     assert not marker.exists()
 

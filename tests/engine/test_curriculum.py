@@ -50,5 +50,6 @@ def test_stages_must_match_the_model(stages, message):
 def test_a_real_run_logs_each_stage_and_term(toy_run):
     log = (toy_run / "stdout.txt").read_text()
     assert re.findall(r"Epoch (\d): (\w+) joins", log) == [("2", "cc"), ("3", "vc"), ("4", "ss")]
-    steps = [re.findall(r"loss_(\w+)", line) for line in log.splitlines() if "Epoch(train)" in line]
+    lines = re.findall(r"Epoch\(train\).*\n(.*)", log)
+    steps = [re.findall(r"loss_(\w+)", line) for line in lines]
     assert steps == [["bce", "cc", "vc", "ss"][:count] for count in (1, 2, 3, 4)]

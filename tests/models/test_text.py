@@ -8,7 +8,10 @@ from support import own_config, query, run, weights_of
 from mmvg_curri import UserError
 from mmvg_curri.models.text import glove_file, pretrained
 from mmvg_curri.models.text.encoder import LSTMTextEncoder
-from mmvg_curri.models.text.vocabulary import GloVeWords
+from mmvg_curri.models.text.glove_file import read_glove
+from mmvg_curri.models.text.vocabulary import GloVeWords, RandomWords
+from mmvg_curri.structures import Query, tokenize
+from mmvg_curri.structures.query import tokenize_at_marks
 
 GLOVE = "\ufeffthe 1 1\r\n. . . 9 9\r\nat name@domain.com 8 8\r\nDoor 7 7\r\n"
 GLOVE += "\r\nat 2 2\r\nrare 3 3\r\ndoor 4 4 \r\n"
@@ -98,3 +101,23 @@ def test_training_with_a_hugging_face_encoder(data, frozen):
     config = own_config(data, f"model = dict(text_encoder=dict(words={words}))")
     assert run("train", config, "--work-dir", data / "run").status == 0
     assert any(".words.encoder." in name for name in weights_of(data / "run/best.pth")) != frozen
+
+
+def test_cased_words_stand_in_for_missing_lower_case_ones(tmp_path):
+    (tmp_path / "a.vec").write_text("5 2\nDer 9 9\nMann 1 2\nder 3 4\nMANN 9 9\nTu\u0308r 5 6\n")
+    vectors = read_glove(tmp_path / "a.vec", 2, {"der", "mann", "tür"}, extra=0)
+    assert {w: v.tolist() for w, v in vectors.items()} == dict(der=[3, 4], mann=[1, 2], tür=[5, 6])
+    (tmp_path / "a.zip").write_bytes(b"PK\x03\x04")
+    with pytest.raises(UserError, match="a.zip: is zipped; unzip it"):
+        read_glove(tmp_path / "a.zip", 2, set(), extra=0)
+
+
+def test_words_keep_their_vowel_marks_and_a_stored_table_its_splitting():
+    hindi, thai = "आदमी दरवाज़ा खोलता है", "ผู้ชาย เปิดประตู"
+    assert [len(tokenize(sentence)) for sentence in (hindi, thai)] == [4, 2]
+    for split, count in ((tokenize, 4), (tokenize_at_marks, 6)):
+        trained, loaded = RandomWords(3), RandomWords(3)
+        trained.fill(trained.look_up(set(split(hindi))))
+        loaded.load_state_dict(trained.state_dict())
+        vectors, lengths = loaded([Query(0, "v", hindi, (), 1)])
+        assert lengths.tolist() == [count] and vectors.any(dim=2).all()

@@ -1,7 +1,7 @@
 _base_ = "../runtime.py"
 train_dataloader = val_dataloader = test_dataloader = dict(
     dataset=dict(
-        # The labels of its own test split are not public, so its val is our test.
+        # Its val is our test, as in most papers. The _test configs add its own test split.
         annotations=dict(
             train="qvhighlights/highlight_train_release.jsonl",
             test="qvhighlights/highlight_val_release.jsonl",
@@ -10,3 +10,4 @@ train_dataloader = val_dataloader = test_dataloader = dict(
         source="https://github.com/jayleicn/moment_detr (see docs/data.md)",
     )
 )
+val_evaluator = test_evaluator = dict(protocol="qvhighlights")

@@ -6,3 +6,4 @@ train_dataloader = val_dataloader = test_dataloader = dict(
         source="https://github.com/microsoft/VideoX/tree/master/2D-TAN (see docs/data.md)",
     )
 )
+val_evaluator = test_evaluator = dict(protocol="tacos")

@@ -76,6 +76,17 @@ class HuggingFaceWords(nn.Module):
         for start in range(0, len(queries), _ENCODE_BATCH):
             self._tokenize([query.sentence for query in queries[start : start + _ENCODE_BATCH]])
 
+    def unknown(self, sentences: Sequence[str]) -> tuple[list[str], int]:
+        """Each piece of text that becomes the unknown token, and the number of all tokens."""
+        texts, unknown = list(sentences), self._tokenizer.unk_token_id
+        tokens = self._tokenizer(texts, add_special_tokens=False)
+        pieces = []
+        for row, (text, ids) in enumerate(zip(texts, tokens["input_ids"], strict=True)):
+            for place in (place for place, token in enumerate(ids) if token == unknown):
+                span = tokens.token_to_chars(row, place) if tokens.is_fast else None
+                pieces.append(text[span.start : span.end] if span else text)
+        return pieces, sum(map(len, tokens["input_ids"]))
+
     def forward(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
         """(B, W, width) token states and (B,) lengths."""
         sentences = [query.sentence for query in queries]

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.models.text.glove_file import read_glove
 from mmvg_curri.structures import Query, tokenize
-from mmvg_curri.utils.errors import UserError, not_fitted
+from mmvg_curri.structures.query import tokenize_at_marks
+from mmvg_curri.utils.errors import not_fitted
 from mmvg_curri.utils.paths import existing_data_path
 
 
@@ -40,6 +41,7 @@ class Vocabulary(nn.Module):
         # The words as UTF-8, one a line: a state dict holds only tensors.
         self.register_buffer("spelling", torch.zeros(0, dtype=torch.uint8))
         self._rows: dict[str, int] = {}
+        self._split = tokenize
 
     def look_up(self, words: set[str]) -> Mapping[str, np.ndarray]:
         """The vectors to keep for a dataset that has `words`."""
@@ -50,9 +52,12 @@ class Vocabulary(nn.Module):
         words = words_of(query for split in splits.values() for query in split.queries)
         self.fill(self.look_up(words))
         unknown = sorted(words - self._rows.keys())
-        if len(unknown) == len(words):
-            raise UserError(f"{self}: no word of the queries has a vector, such as {unknown[0]!r}")
         print_log(f"{len(unknown)} of {len(words)} words have no vector and are zero", "current")
+
+    def unknown(self, sentences: Sequence[str]) -> tuple[list[str], int]:
+        """Each occurrence of a word without a vector, and the number of all words."""
+        words = [word for sentence in sentences for word in self._split(sentence)]
+        return [word for word in words if word not in self._rows], len(words)
 
     def fill(self, vectors: Mapping[str, np.ndarray]) -> None:
         """Replace the table."""
@@ -71,7 +76,7 @@ class Vocabulary(nn.Module):
         """(B, W, width) vectors and (B,) lengths."""
         if not self._rows:
             raise not_fitted(self)
-        rows = [[self._rows.get(word, 0) for word in tokenize(query.sentence)] for query in queries]
+        rows = [[self._rows.get(word, 0) for word in self._split(q.sentence)] for q in queries]
         lengths = [len(row) for row in rows]
         longest = max(lengths)
         padded = torch.tensor([row + [0] * (longest - len(row)) for row in rows])
@@ -82,6 +87,9 @@ class Vocabulary(nn.Module):
         self.vectors = vectors.to(self.vectors, copy=True)
         self.spelling = spelling.to(self.spelling, copy=True)
         self._rows = {word: row for row, word in enumerate(_words(spelling), 1)}
+        # No table of release 0.1.0 has a word with a mark, so each keeps its own splitting.
+        marked = any(not word.isalnum() for word in self._rows)
+        self._split = tokenize if marked or not self._rows else tokenize_at_marks
 
     def _load_from_state_dict(
         self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any

@@ -1,0 +1,63 @@
+"""Checks on a runner whose loops are built, which refuse a run that could only mislead."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from mmengine.runner import Runner
+
+from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.engine import epochs
+from mmvg_curri.evaluation.metric import own_metrics
+from mmvg_curri.utils.errors import UserError
+
+
+def check_steps(runner: Runner) -> None:
+    """Refuse a run without steps, or with a schedule that would never move."""
+    loader: Any = runner.train_dataloader
+    if not len(loader):
+        raise UserError(
+            f"training would take no steps: train has {len(loader.dataset)} queries, and "
+            f"drop_last drops every batch below batch_size={loader.batch_size}"
+        )
+    if runner.max_iters < 1:
+        raise UserError("training would take no steps: raise train_cfg's max_epochs or max_iters")
+    schedulers: Any = runner.param_schedulers or []
+    if epochs.counts_steps(runner) and any(getattr(own, "by_epoch", 0) for own in schedulers):
+        raise UserError(
+            "IterBasedTrainLoop never moves a param_scheduler by epoch; set by_epoch=False"
+        )
+
+
+def check_splits_agree(splits: Mapping[str, GroundingDataset]) -> None:
+    """Each loader has a dataset config of its own, and they must describe one run."""
+    train = splits["train"]
+    if train.split != "train" and not train.splits.has_labels(train.split):
+        raise UserError(f"train_dataloader reads the split {train.split!r}, which has no labels")
+    for name, dataset in splits.items():
+        if dataset.num_clips != train.num_clips:
+            raise UserError(
+                f"dataset.num_clips is {train.num_clips} for train but {dataset.num_clips} for "
+                f"{name}; set it in all three loaders"
+            )
+    val = splits.get("val")
+    if val and val.split == "val" and val.splits.holds_out_val:
+        if shared := set(train.video_ids) & set(val.video_ids):
+            raise UserError(
+                f"{len(shared)} videos of val are in train too: train_dataloader and "
+                "val_dataloader need the same annotations and val_share, and have "
+                f"val_share={train.splits.val_share} and {val.splits.val_share}"
+            )
+    if val and train.splits.holds_out_val and val.splits.holds_out_val:
+        if train.splits.val_share != val.splits.val_share:
+            raise UserError(
+                f"train_dataloader holds out val_share={train.splits.val_share} but "
+                f"val_dataloader takes {val.splits.val_share}, so some videos are in neither"
+            )
+
+
+def check_evaluator(evaluator: Any, name: str) -> None:
+    """Refuse metrics that share names, which MMEngine would notice only after scoring."""
+    names = Counter(key for metric in own_metrics(evaluator) for key in metric.names())
+    if doubled := [key for key, count in names.items() if count > 1]:
+        raise UserError(f"two metrics of {name} both give {doubled[0]}; give one a prefix")

@@ -1,0 +1,143 @@
+"""What may change when a run is resumed, and what may not."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+from mmengine.runner import Runner
+
+from mmvg_curri.debias import Stage
+from mmvg_curri.engine import checkpoints, epochs
+from mmvg_curri.engine.settings import Changes, listed, training_changes
+from mmvg_curri.engine.work_folder import BEST, LAST, POINTER
+from mmvg_curri.utils.errors import UserError
+
+# Settings that change how fast a run goes or what it logs, but not what it learns.
+HARMLESS = [
+    *(f"*_dataloader.{key}" for key in ("num_workers", "pin_memory", "persistent_workers")),
+    *(f"*_dataloader.{key}" for key in ("prefetch_factor", "dataset.cache_mb", "dataset.source")),
+    *(f"val_evaluator.{key}" for key in ("ranks", "thresholds", "dump")),
+    *(f"default_hooks.{name}.*" for name in ("logger", "timer")),
+    "val_dataloader.batch_size",
+    "model.chunk_size",
+    "model.head.context_path",
+    "model.top_n",
+]
+_STAGES = "default_hooks.curriculum.stages"
+_FREE_ON_RESUMING = [
+    *(f"train_cfg.{key}" for key in ("max_epochs", "max_iters", "val_interval", "val_begin")),
+    # The data is compared by its checksums, and the checkpoint holds the word vectors.
+    *(f"*_dataloader.dataset.{key}" for key in ("annotations.*", "features", "durations")),
+    "model.text_encoder.words.file",
+    f"{_STAGES}.*",
+]
+_REMEDY = "Undo that, or start a new run in another --work-dir, with load_from to keep the weights"
+
+
+def check_settings(meta: Mapping[str, Any], cfg: Any, where: str) -> None:
+    """Refuse a config under which the resumed run would not be the one that it describes."""
+    stored = meta["settings"]
+    changed = training_changes(stored, cfg, [*HARMLESS, *_FREE_ON_RESUMING, "randomness.seed"])
+    if (seed := (cfg.get("randomness") or {}).get("seed")) not in (None, meta["seed"]):
+        changed["randomness.seed"] = meta["seed"], seed
+    changed |= _past_stages(meta, cfg)
+    if "checksums" not in meta:
+        changed = _for_first_release(changed, stored, cfg)
+    for key, done in (("max_epochs", meta["epoch"]), ("max_iters", meta["iter"])):
+        if cfg["train_cfg"].get(key, done) < done:
+            changed[f"train_cfg.{key}"] = stored["train_cfg"].get(key), cfg["train_cfg"][key]
+    if changed:
+        raise UserError(f"{where}: cannot resume with other settings: {listed(changed)}. {_REMEDY}")
+
+
+def _past_stages(meta: Mapping[str, Any], cfg: Any) -> Changes:
+    """A stage may change as long as the epochs already trained would have been the same."""
+    done = range(1, meta.get("epochs_begun", meta["epoch"]) + 1)
+    old, new = (
+        ((own.get("default_hooks") or {}).get("curriculum") or {}).get("stages") or {}
+        for own in (meta["settings"], cfg)
+    )
+
+    def weights(stage: Mapping[str, Any] | None) -> list[float]:
+        return [0 if stage is None else Stage(**stage).weight_at(epoch) for epoch in done]
+
+    names = [name for name in {**old, **new} if weights(old.get(name)) != weights(new.get(name))]
+    found = training_changes(meta["settings"], cfg)
+    return {key: own for key, own in found.items() for n in names if f"{_STAGES}.{n}." in f"{key}."}
+
+
+def _for_first_release(changed: Changes, stored: Mapping[str, Any], cfg: Any) -> Changes:
+    """Its runs hold no checksums, so files go by their names; and its configs had no protocol."""
+
+    def names(files: Any) -> list[str]:
+        return [PurePath(str(own)).name for own in (files if isinstance(files, list) else [files])]
+
+    read = (".annotations.train", ".annotations.val", ".features")
+    files = {k: own for k, own in training_changes(stored, cfg).items() if k.endswith(read)}
+    renamed = {key: (old, new) for key, (old, new) in files.items() if names(old) != names(new)}
+    return {key: own for key, own in changed.items() if key != "val_evaluator.protocol"} | renamed
+
+
+def check_nothing_is_lost(folder: Path, cfg: Any) -> None:
+    """Refuse to start afresh over a best.pth, unless a kill fell between its save and last.pth's.
+
+    That one is from the first validation, which the same settings will give again.
+    """
+    if not (folder / BEST).exists():
+        return
+    meta = checkpoints.read_checkpoint(folder / BEST)["meta"]
+    if not meta.get("before_any_last") or "absent_threshold" in meta or (folder / POINTER).exists():
+        raise UserError(
+            f"{folder} holds a {BEST} but no {LAST} to resume from, and starting afresh would "
+            f"overwrite it; choose another --work-dir, with load_from to keep the weights"
+        )
+    check_settings(meta, cfg, str(folder / BEST))
+
+
+def checksums(runner: Runner) -> dict[str, dict[str, int]]:
+    """Those of the splits that training reads."""
+    loaders = {"train": runner.train_dataloader, "val": runner.val_loop and runner.val_dataloader}
+    return {name: getattr(own.dataset, "checksums", {}) for name, own in loaders.items() if own}
+
+
+def check_data(meta: Mapping[str, Any], runner: Runner, where: str) -> None:
+    """Refuse to go on with other labels or features. They may have moved."""
+    now = checksums(runner)
+    for split, sums in meta.get("checksums", {}).items():
+        if kinds := [kind for kind in sums if sums[kind] != now.get(split, {}).get(kind)]:
+            keys = " and ".join("annotations" if kind == "labels" else kind for kind in kinds)
+            raise UserError(
+                f"{where}: cannot resume with other data: the {' and '.join(kinds)} of {split} "
+                f"({split}_dataloader.dataset's {keys}) have changed. {_REMEDY}"
+            )
+
+
+def stretch_schedule(checkpoint: dict[str, Any], runner: Runner) -> None:
+    """Lay the learning rate's schedule over a run whose length has changed.
+
+    The stored schedulers end where the run was first meant to, often at a rate of zero.
+    """
+    schedulers: Any = runner.param_schedulers or []
+    states = checkpoint.get("param_schedulers", [])
+    if all(own.end == state["end"] for own, state in zip(schedulers, states, strict=False)):
+        return
+    if any(getattr(own, "need_val_args", False) for own in schedulers):
+        for own, state in zip(schedulers, states, strict=True):
+            state["end"] = own.end
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That the optimiser took no step in between.
+        for step in range(1, checkpoint["meta"]["iter"] + 1):
+            ends_epoch = step % epochs.steps_an_epoch(runner) == 0
+            for own in sorted(schedulers, key=lambda own: own.by_epoch):
+                if ends_epoch or not own.by_epoch:
+                    own.step()
+    checkpoint["param_schedulers"] = [own.state_dict() for own in schedulers]
+    replayed = runner.optim_wrapper.state_dict()
+    settings = {
+        key: replayed[key] for key in ("param_groups", "base_param_settings") if key in replayed
+    }
+    checkpoint["optimizer"].update(settings)
+    rate = replayed["param_groups"][0]["lr"]
+    runner.logger.info(f"The schedule now spans the new length, and goes on at lr {rate:.2e}")

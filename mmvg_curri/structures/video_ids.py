@@ -1,0 +1,50 @@
+"""The spellings of one video's id."""
+
+import os
+import re
+from collections.abc import Iterable
+
+VIDEO_SUFFIXES = tuple(
+    ".3g2 .3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv".split()
+)
+
+
+def without_suffix(video_id: str) -> str:
+    """An id less its video file's suffix, if it has one."""
+    stem, suffix = os.path.splitext(video_id)
+    return stem if suffix.lower() in VIDEO_SUFFIXES else video_id
+
+
+def same_video(first: str, second: str) -> bool:
+    """Whether two ids differ at most in a video file's suffix and ActivityNet's ``v_``."""
+    first, second = without_suffix(first), without_suffix(second)
+    return first in (second, f"v_{second}") or second == f"v_{first}"
+
+
+class VideoIndex:
+    """Finds the name among `names` that stands for a video, by `same_video`."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = set(names)
+        self._by_stem: dict[str, list[str]] = {}
+        for name in self._names:
+            self._by_stem.setdefault(without_suffix(name), []).append(name)
+
+    def find(self, video_id: str) -> str | None:
+        """The nearest spelling, or None where there is none or there are several."""
+        stem = without_suffix(video_id)
+        if exact := [name for name in (video_id, stem) if name in self._names]:
+            return exact[0]
+        for spelling in (stem, f"v_{stem}", stem.removeprefix("v_")):
+            if found := self._by_stem.get(spelling):
+                return found[0] if len(found) == 1 else None
+        return None
+
+
+def source_video(video_id: str, duration: float) -> str:
+    """The ``<source>`` of a segment named ``<source>_<start>_<end>``, or else the id itself."""
+    parts = re.fullmatch(r"(.+)_(\d+\.?\d*)_(\d+\.?\d*)", without_suffix(video_id))
+    # Other ids end in two numbers too, but theirs do not span the duration.
+    if parts and 0.5 <= (float(parts[3]) - float(parts[2])) / duration <= 2:
+        return parts[1]
+    return video_id
