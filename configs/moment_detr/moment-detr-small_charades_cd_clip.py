@@ -1,13 +1,23 @@
-# Not yet tuned; see docs/heads.md.
 _base_ = "../tan2d/2dtan-small_charades_cd_clip.py"
 
-projection = dict(num_layers=2, dropout=0.3, norm=True)
 model = dict(
-    backbone=dict(projection, type="ProjectionBackbone", num_units=32, positions=True),
-    text_encoder=dict(projection, type="ProjectionTextEncoder"),
+    backbone=dict(type="ProjectionBackbone", dropout=0.1, positions=20),
+    text_encoder=dict(type="ProjectionTextEncoder", dropout=0.1, norm=True),
     head=dict(
-        _delete_=True, type="MomentDETR", channels=64, num_heads=4, feedforward=128, dropout=0
+        _delete_=True,
+        type="MomentDETR",
+        channels=64,
+        num_units=16,
+        num_queries=5,
+        num_layers=1,
+        num_heads=4,
+        feedforward=128,
+        dropout=0,
+        span_weight=1,
+        giou_weight=2,
+        class_weight=8,
+        saliency_weight=30,
     ),
 )
-train_cfg = dict(max_epochs=12)
-optim_wrapper = dict(optimizer=dict(type="AdamW", lr=1e-3), clip_grad=dict(max_norm=0.1))
+train_cfg = dict(max_epochs=20)
+optim_wrapper = dict(optimizer=dict(type="AdamW", lr=2e-3), clip_grad=dict(max_norm=0.1))

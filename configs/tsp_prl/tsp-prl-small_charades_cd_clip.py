@@ -1,10 +1,9 @@
-# Not yet tuned; see docs/heads.md.
 _base_ = "../tan2d/2dtan-small_charades_cd_clip.py"
 
 model = dict(
-    backbone=dict(num_units=32),
-    text_encoder=dict(bidirectional=True, mean_pooling=True),
-    head=dict(_delete_=True, type="TSPPRL", channels=64, num_steps=8, turn_steps=40),
+    text_encoder=dict(type="ProjectionTextEncoder", norm=True),
+    head=dict(_delete_=True, type="TSPPRL", channels=64, num_units=16, num_steps=5, turn_steps=20),
 )
-train_cfg = dict(max_epochs=12)
+train_cfg = dict(max_epochs=14)
+train_dataloader = dict(batch_size=32)
 optim_wrapper = dict(optimizer=dict(lr=3e-3))

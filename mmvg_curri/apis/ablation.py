@@ -1,6 +1,5 @@
 """Running configs over seeds, and picking up where a sweep stopped."""
 
-import copy
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,38 +14,14 @@ import torch
 from mmengine.config import Config
 
 from mmvg_curri.apis import runs
-from mmvg_curri.apis.configs import blamed_on, build_dataset, dataloader_config, scoring_options
-from mmvg_curri.apis.overrides import check_overrides
+from mmvg_curri.apis.ablation_rows import paper_rows, with_overrides
+from mmvg_curri.apis.configs import build_dataset, dataloader_config, scoring_options
 from mmvg_curri.apis.sweep_runs import Checksums, finish
 from mmvg_curri.engine.settings import plain_data
 from mmvg_curri.evaluation.probes import parse_split
 from mmvg_curri.utils.errors import UserError, warn
 
-_STAGES = "default_hooks.curriculum.stages"
-
-
-def with_overrides(cfg: Config, options: Mapping[str, Any]) -> Config:
-    """A copy of `cfg` with dotted-key `options` merged in."""
-    check_overrides(cfg.to_dict(), options)
-    changed = copy.deepcopy(cfg)
-    with blamed_on(cfg.filename):
-        changed.merge_from_dict(dict(options))
-    return changed
-
-
-def paper_rows(cfg: Config) -> dict[str, Config]:
-    """The rows of the paper's ablation: no negatives, each alone, all, and the curriculum."""
-    names = [name for name, negative in cfg.model.get("negatives", {}).items() if negative]
-    if not names:
-        raise UserError(f"{cfg.filename}: has no negatives; name its twin in configs/curri_na")
-
-    def only(kept: Sequence[str]) -> Config:
-        starts = {f"{_STAGES}.{name}.start": 1 for name in kept}
-        dropped = {f"{_STAGES}.{name}": None for name in names if name not in kept}
-        return with_overrides(cfg, {**starts, **dropped})
-
-    alone = {name: only([name]) for name in names}
-    return {"none": only([]), **alone, "all, from epoch 1": only(names), "all, curriculum": cfg}
+__all__ = ["paper_rows", "sweep", "with_overrides"]
 
 
 def sweep(

@@ -14,7 +14,8 @@ _METRICS = ["R1@0.5", "R1@0.7", "R5@0.5", "R5@0.7", "bR1@0.5", "mAP"]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command line."""
     parser.add_argument("configs", nargs="+", metavar="CONFIG", help="one row each")
-    parser.add_argument(
+    table = parser.add_mutually_exclusive_group()
+    table.add_argument(
         "--paper-table", action="store_true", help="the paper's six rows, made from one config"
     )
     parser.add_argument(
@@ -37,11 +38,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", type=Path, help="runs and tables (default: in work_dirs/)")
     parser.add_argument("--jobs", type=options.whole_number(1), default=1, help="runs at once")
     options.add_overrides(parser)
+    table.add_argument(
+        "--recipes",
+        action="store_true",
+        help="three rows a config: without its negatives, with them, and the recommended recipe",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     """Finish the sweep, write its table in all three forms, and print one."""
     from mmvg_curri.apis import ablation
+    from mmvg_curri.apis.ablation_rows import recipe_rows
     from mmvg_curri.apis.configs import data_source, input_files, protocol_caption, scoring_options
     from mmvg_curri.evaluation.lengths import metric_names
     from mmvg_curri.utils.files import check_output, write_text
@@ -57,6 +64,13 @@ def run(args: argparse.Namespace) -> None:
     folder = args.work_dir or Path("work_dirs/ablate", named[-1][0])
     if args.paper_table:
         named = list(ablation.paper_rows(configs[0]).items())
+    own_references: dict[str, str] = {}
+    if args.recipes:
+        models, named = _short_names([name for name, _ in named]), []
+        for model, cfg in zip(models, configs, strict=True):
+            three = {f"{model}: {name}": row for name, row in recipe_rows(cfg).items()}
+            own_references |= dict.fromkeys(three, next(iter(three)))
+            named += three.items()
     for name, *changes in args.row:
         named.append((name, ablation.with_overrides(configs[-1], options.overrides(changes))))
     rows = dict(named)
@@ -77,7 +91,8 @@ def run(args: argparse.Namespace) -> None:
         check_output(folder / f"table.{name}", inputs, mark)
     with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
         results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
-    cells = seed_tables.summarize(results, splits, metrics, reference)
+    references = dict.fromkeys(rows, reference) | ({} if args.reference else own_references)
+    cells = seed_tables.summarize(results, splits, metrics, references)
     captions = {name: protocol_caption(cfg) for name, cfg in rows.items()}
     protocol = captions[reference]
     if len(set(captions.values())) > 1:
@@ -90,3 +105,9 @@ def run(args: argparse.Namespace) -> None:
     for name, text in tables.values():
         write_text(folder / name, text)
     print(tables[args.format][1], end="")
+
+
+def _short_names(names: list[str]) -> list[str]:
+    """The model's part of each config's name, where that tells them apart."""
+    short = [Path(name).name.partition("_")[0] for name in names]
+    return short if len(set(short)) == len(short) else names

@@ -18,6 +18,7 @@ METRIC = "R1@0.5"
 FEWEST_VIDEOS = 20
 # A loss is next to nothing if it is surely below the larger of these.
 _NEGLIGIBLE_POINTS, _NEGLIGIBLE_SHARE = 2.0, 0.1
+_OURS = Scoring()
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class _Comparison:
 
 
 def verdict(
-    system: System, blind: Sequence[System], splits: Mapping[str, Sequence[Query]], rules: Scoring
+    system: System,
+    blind: Sequence[System],
+    splits: Mapping[str, Sequence[Query]],
+    rules: Scoring = _OURS,
 ) -> dict[str, Any]:
     """A probed system's ``text``, whether it ``watches``, and the figures behind both.
 

@@ -29,7 +29,8 @@ class ProjectionBackbone(nn.Module):
     """Averages clips into units, then rounds of layer norm, dropout and a linear layer.
 
     Args:
-        positions: First append each unit's start and end, as shares of the video.
+        positions: First append each unit's start and end, as shares of the video times this.
+            1 suits clips of length 1. Standardised clips are longer, and would drown them.
     """
 
     def __init__(
@@ -40,17 +41,18 @@ class ProjectionBackbone(nn.Module):
         num_layers: int = 1,
         dropout: float = 0.0,
         norm: bool = False,
-        positions: bool = False,
+        positions: float = 0.0,
     ) -> None:
         super().__init__()
         self.num_units, self.positions = num_units, positions
-        self.layers = _projection(in_channels + 2 * positions, channels, num_layers, dropout, norm)
+        width = in_channels + 2 * bool(positions)
+        self.layers = _projection(width, channels, num_layers, dropout, norm)
 
     def forward(self, clips: Tensor) -> Tensor:
         """(B, T, in_channels) to (B, num_units, channels)."""
         units = pool_units(clips, self.num_units)
         if self.positions:
-            edges = torch.linspace(0, 1, self.num_units + 1).to(units).unfold(0, 2, 1)
+            edges = torch.linspace(0, self.positions, self.num_units + 1).to(units).unfold(0, 2, 1)
             units = torch.cat([units, edges.expand(len(units), -1, -1)], dim=2)
         return self.layers(units)
 

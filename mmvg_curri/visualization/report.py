@@ -87,9 +87,9 @@ def render_report(
             if any(split in system["recall_by"] for system in curves)
         },
         priors={
-            s.name: [_inline(plots.prior_curve(s.prior, metric)) for metric in ("R1@0.5", "R1@0.7")]
-            for s in sighted
-            if s.prior
+            s["name"]: [_inline(plots.prior_curve(s["prior"], m)) for m in ("R1@0.5", "R1@0.7")]
+            for s in report["systems"]
+            if s.get("prior")
         },
         examples={system.name: list(map(_example, system.examples)) for system in sighted},
     )

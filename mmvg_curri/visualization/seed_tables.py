@@ -34,20 +34,25 @@ def summarize(
     results: Mapping[str, Sequence[Mapping[str, Mapping[str, float]]]],
     splits: Sequence[str],
     metrics: Sequence[str],
-    reference: str,
+    reference: str | Mapping[str, str],
 ) -> list[Cell]:
-    """Reduce `results[row][seed][split][metric]`, pairing each seed with the reference's."""
+    """Reduce `results[row][seed][split][metric]`, pairing each seed with the reference's.
+
+    Args:
+        reference: One row for all, or each row's own.
+    """
     cells = []
     for row, seeds in results.items():
+        other = reference if isinstance(reference, str) else reference[row]
         for metric in metrics:
             # A split may have no moments of some length, and a head no fifth answer.
             for split in [s for s in splits if any(metric in r[0][s] for r in results.values())]:
                 own, base = (
                     [scores[split][metric] for scores in runs if metric in scores[split]]
-                    for runs in (seeds, results[reference])
+                    for runs in (seeds, results[other])
                 )
                 gains = [ours - theirs for ours, theirs in zip(own, base, strict=False)]
-                gain = fmean(gains) if gains and row != reference else None
+                gain = fmean(gains) if gains and row != other else None
                 half = None if gain is None else t_half_width(gains)
                 mean, spread = fmean(own) if own else None, stdev(own) if len(own) > 1 else None
                 cells.append(Cell(row, split, metric, len(seeds), mean, spread, gain, half))
@@ -76,7 +81,8 @@ def _grids(cells: Sequence[Cell], protocol: str) -> list[tuple[str, list[list[st
         if cell.row in compared:
             gains.setdefault(cell.row, [cell.row]).append(_gain(cell))
     # The reference has no differences, and neither has a row without any figure.
-    reference = next((c.row for c in cells if c.row not in gains and c.mean is not None), "")
+    references = {cell.row for cell in cells if cell.row not in gains and cell.mean is not None}
+    reference = min(references) if len(references) == 1 else "each model's first row"
     grids = [
         (f"Mean ± standard deviation over {cells[0].seeds} seed(s)", [header, *means.values()]),
         (f"Difference from {reference}, paired by seed [95% interval]", [header, *gains.values()]),

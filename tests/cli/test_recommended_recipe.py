@@ -39,7 +39,7 @@ def recalls(out, metric="R1@0.5"):
 def test_it_learns_and_stores_what_val_chose(trained):
     config, checkpoint, out = trained
     assert min(recalls(out)) > 90 and min(recalls(out, "bR1@0.5")) > 90
-    chosen, listed = re.search(r"sharpness (\S+) \((.*)\)", out).groups()
+    chosen, listed = re.search(r"sharpness (\S+) \((.*?)\)", " ".join(out.split())).groups()
     listed = {key: float(value) for key, value in re.findall(r"([\w.]+): ([\d.]+)", listed)}
     assert listed[chosen] == max(listed.values()) and len(set(listed.values())) > 1
     assert torch.load(checkpoint)["meta"]["decoder_sharpness"] == float(chosen)
@@ -94,18 +94,16 @@ def test_the_audit_follows_the_priors_weight(trained, tmp_path):
 
 def test_it_resumes_bit_for_bit(trained, tmp_path, monkeypatch):
     config, checkpoint, _ = trained
-    save = WholeCheckpointHook.after_val_epoch
+    save = WholeCheckpointHook.after_val
 
-    def save_and_stop(self, runner, metrics):
-        save(self, runner, metrics)
+    def save_and_stop(self, runner):
+        save(self, runner)
         if runner.epoch == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(WholeCheckpointHook, "after_val_epoch", save_and_stop)
-    assert [run("train", config, "--work-dir", tmp_path, "--resume").status for _ in "ab"] == [
-        130,
-        0,
-    ]
+    monkeypatch.setattr(WholeCheckpointHook, "after_val", save_and_stop)
+    statuses = [run("train", config, "--work-dir", tmp_path, "--resume").status for _ in "ab"]
+    assert statuses == [130, 0]
     assert same_weights(weights_of(checkpoint), weights_of(tmp_path / "best.pth"))
 
 

@@ -7,6 +7,7 @@ from support import query, run
 from mmvg_curri import UserError
 from mmvg_curri.datasets.annotations import read_annotations
 from mmvg_curri.datasets.resplit import resplit
+from mmvg_curri.structures import Query
 
 
 def biased(count=200):

@@ -50,7 +50,7 @@ def test_glove_is_parsed_once_until_it_changes(tmp_path, monkeypatch):
         ("a 1 2\nb 1", "line 2: 1 numbers"),
         ("a 1 x\n", "line 1"),
         ("a 1 nan\n", "NaN"),
-        ("", "no vectors"),
+        ("", "no word vectors"),
     ],
 )
 def test_broken_glove(tmp_path, text, message):

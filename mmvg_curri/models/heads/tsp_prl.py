@@ -172,7 +172,7 @@ def _empty(windows: Tensor) -> Tensor:
 
 
 def _unit(values: Tensor) -> Tensor:
-    return F.normalize(values, dim=1).relu()
+    return F.normalize(values, dim=1).relu() * values.shape[1] ** 0.5
 
 
 def _pick(logits: Tensor, sample: bool) -> Tensor:
