@@ -5,6 +5,9 @@ from setuptools import find_packages, setup
 setup(
     packages=[*find_packages(include=["mmvg_curri*"]), "mmvg_curri.configs"],
     package_dir={"mmvg_curri.configs": "configs"},
-    package_data={"mmvg_curri": ["py.typed", "**/*.html"], "mmvg_curri.configs": ["**/*.py"]},
+    package_data={
+        "mmvg_curri": ["py.typed", "**/*.html", "**/*.css", "**/*.js"],
+        "mmvg_curri.configs": ["**/*.py"],
+    },
     include_package_data=False,
 )

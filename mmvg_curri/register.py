@@ -7,7 +7,8 @@ from mmvg_curri import engine, models  # noqa: F401
 from mmvg_curri.datasets import batch, dataset, sampler, toy  # noqa: F401
 from mmvg_curri.evaluation import metric  # noqa: F401
 from mmvg_curri.utils import compat
-from mmvg_curri.video import extractors, recognizer  # noqa: F401
+from mmvg_curri.video import hugging_face, recognizer  # noqa: F401
 from mmvg_curri.visualization import curves  # noqa: F401
 
+compat.mend_mmengine()
 compat.mend_mmaction()

@@ -1,13 +1,15 @@
 """Running a trained grounder outside the runner."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from mmengine.config import Config
-from mmengine.device import get_device
+from mmengine.dist import all_gather_object, get_dist_info
 from mmengine.registry import MODELS, WEIGHT_INITIALIZERS
 
 import mmvg_curri.register  # noqa: F401
@@ -15,8 +17,10 @@ from mmvg_curri.apis.configs import blamed_on
 from mmvg_curri.datasets.batch import collate_queries, in_batches
 from mmvg_curri.engine import checkpoints
 from mmvg_curri.engine.settings import check_same_model
+from mmvg_curri.evaluation.probes import Sample
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.structures import Query, Ranked
+from mmvg_curri.utils.devices import usable_device
 from mmvg_curri.utils.registries import require_registered
 
 
@@ -38,8 +42,9 @@ def load_grounder(
     if cfg is not None:
         check_same_model(settings, cfg.model, str(path))
     model.load_state_dict(checkpoint["state_dict"])
+    checkpoints.restore_inputs(model, checkpoint["meta"])
     checkpoints.restore_choices(model, checkpoint["meta"])
-    return model.to(device or get_device()).eval(), checkpoint["meta"]
+    return model.to(usable_device(device)).eval(), checkpoint["meta"]
 
 
 @torch.no_grad()
@@ -53,3 +58,13 @@ def predict(
         for result in model.test_step(collate_queries(batch))
     ]
     return [result["query"] for result in results], [result["moments"] for result in results]
+
+
+def on_all_ranks(
+    work: Callable[[list[Sample]], list[Any]], samples: Iterable[Sample], batch_size: int
+) -> list[Any]:
+    """`work`'s results for all samples, in order. The ranks take one process's batches in turn."""
+    rank, ranks = get_dist_info()
+    own = islice(enumerate(in_batches(samples, batch_size)), rank, None, ranks)
+    done = chain(*all_gather_object([(turn, work(batch)) for turn, batch in own]))
+    return [result for _, results in sorted(done, key=itemgetter(0)) for result in results]

@@ -25,6 +25,7 @@ from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.engine.runner import BriefRunner
 from mmvg_curri.engine.work_folder import BEST, LAST, POINTER, lock_folder, refuse_used_folder
 from mmvg_curri.utils import compat
+from mmvg_curri.utils.devices import device_line
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.visualization.curves import CurvesHook
 
@@ -48,7 +49,9 @@ def build_runner(cfg: Config) -> Runner:
     if number := next(_runner_numbers):
         cfg.experiment_name = f"{Path(cfg.filename or 'run').stem}_{number}"
     with blamed_on(cfg.filename):
-        return BriefRunner.from_cfg(cfg)
+        runner = BriefRunner.from_cfg(cfg)
+    runner.logger.info(device_line())
+    return runner
 
 
 def train(cfg: Config, resume: str | None = None, seed: int | None = None) -> tuple[Runner, Path]:
@@ -70,7 +73,7 @@ def train(cfg: Config, resume: str | None = None, seed: int | None = None) -> tu
         runner = training_runner(cfg)
         runner.train()
         chosen = folder / (BEST if (folder / BEST).exists() else LAST)
-        if runner.val_loop is not None and runner.rank == 0:
+        if runner.val_loop is not None:
             _add_choices_of_val(chosen, runner)
         barrier()
     return runner, chosen
@@ -146,4 +149,5 @@ def _add_choices_of_val(path: Path, runner: Runner) -> None:
     if leaves_choice_to_val(model):
         checkpoint["meta"]["decoder_sharpness"] = choose_decoder(model, val)
     checkpoint["meta"]["absent_threshold"] = calibrate_absence(model, val)
-    checkpoints.write_checkpoint(path, checkpoint)
+    if runner.rank == 0:
+        checkpoints.write_checkpoint(path, checkpoint)

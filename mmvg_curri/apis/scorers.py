@@ -17,7 +17,8 @@ from mmvg_curri.models.text.unknown_words import check_words
 from mmvg_curri.moments.nms import temporal_nms
 from mmvg_curri.structures import DataRecord, Query
 from mmvg_curri.utils.errors import UserError
-from mmvg_curri.video.extractors import HuggingFaceExtractor, build_extractor
+from mmvg_curri.video.extractors import build_extractor
+from mmvg_curri.video.hugging_face import HuggingFaceExtractor, model_settings
 
 # A batch holds this many rows, or fewer where it would have more cells of a map than the second.
 _MOST_ROWS, _MOST_CELLS = 32, 8 * 64**2
@@ -111,8 +112,7 @@ class SimilarityScorer:
     clips_per_second = 1.0
 
     def __init__(self, name: str, device: str | None) -> None:
-        name = str(Path(name).absolute()) if Path(name).is_dir() else name
-        settings = {"type": "HuggingFaceExtractor", "name": name, "clips_per_second": 1.0}
+        settings = {**model_settings(name), "clips_per_second": 1.0}
         extractor = build_extractor(settings, name, device)
         if not isinstance(extractor, HuggingFaceExtractor) or not extractor.reads_text:
             raise UserError(f"{name}: without a checkpoint, an image-text model is needed")

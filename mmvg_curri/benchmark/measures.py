@@ -13,7 +13,6 @@ import h5py
 import numpy as np
 import torch
 from mmengine.config import Config
-from mmengine.device import get_device
 from mmengine.registry import MODELS
 from mmengine.runner import Runner
 
@@ -24,6 +23,7 @@ from mmvg_curri.datasets.annotations import write_annotations
 from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.evaluation.recall import mean_scores, query_scores
 from mmvg_curri.structures import Query
+from mmvg_curri.utils.devices import usable_device
 
 Figures = dict[str, Any]
 
@@ -104,11 +104,13 @@ def scoring(repeats: int, count: int = _OOD_QUERIES) -> Figures:
     """From simulated 64 x 64 maps to recall, NMS included."""
     tune_cpu()
     narrow = {"model.head.channels": 1, "model.text_encoder.num_layers": 1}
-    model = MODELS.build(load_config("tan2d/2dtan_activitynet_cd", narrow).model).to(get_device())
+    model = MODELS.build(load_config("tan2d/2dtan_activitynet_cd", narrow).model).to(
+        usable_device()
+    )
     shares = model.head.spans.cpu().numpy() / model.head.num_units
     random = np.random.default_rng(0)
     logits = torch.from_numpy(random.standard_normal((count, len(shares)), np.float32))
-    logits = logits.to(get_device())
+    logits = logits.to(usable_device())
     labels = np.sort(random.uniform(0, 120, (count, 2))).tolist()
     queries = [Query(i, "", "", (tuple(label),), 120.0) for i, label in enumerate(labels)]
 

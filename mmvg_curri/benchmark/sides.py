@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.config import Config
-from mmengine.device import get_device
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
@@ -23,6 +22,7 @@ from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.models.standardize import Standardize
 from mmvg_curri.structures import Query
+from mmvg_curri.utils.devices import usable_device
 
 # About what the training split of Charades-CD has.
 QUERIES_PER_VIDEO = 2.4
@@ -53,7 +53,7 @@ class Side:
         self.cfg, self.kind = cfg, kind
         options = {name: value for name, value in cfg.model.items() if name != "type"}
         self.model = (PublishedGrounder if kind == "baseline" else Grounder)(**options)
-        self.model.to(get_device())
+        self.model.to(usable_device())
         self.model.weights = dict.fromkeys(self.model.weights, 1.0)
         words = self.model.text_encoder.words
         random = np.random.default_rng(0)

@@ -88,6 +88,8 @@ def run(args: argparse.Namespace) -> None:
         print(f"wrote {count} queries and their features to {folder}")
         print(f"Answer them all, then audit with --probed {folder} PREDICTIONS")
         return
+    if args.checkpoints:
+        options.name_device()
     out = args.out or Path("report.html")
     given = {"shifts": args.shifts, "protocol": args.protocol, "durations": args.durations}
     report = audit(data, systems, out=out, **given)

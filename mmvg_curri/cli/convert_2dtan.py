@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> None:
     dataset = build_dataset(cfg)
     queries = [query for name in dataset.splits.names for query in dataset.splits.read(name)]
     words.fill(words.look_up(words_of(queries)))
-    meta = checkpoints.describe(cfg, None, describe_data(dataset, queries))
+    model.data = describe_data(dataset, queries)
+    meta = checkpoints.describe(cfg, None, model)
     state = weights | words.state_dict(prefix=prefix)
     checkpoints.write_checkpoint(args.out, {"meta": meta, "state_dict": state})
     print(f"wrote {args.out}")

@@ -27,10 +27,11 @@ def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from mmvg_curri.apis.configs import blamed_on
-    from mmvg_curri.datasets.manifest import write_extractor
+    from mmvg_curri.datasets.manifest import read_extractor, write_extractor
     from mmvg_curri.video import extraction
     from mmvg_curri.video.extractors import build_extractor
 
+    options.name_device()
     (videos, others), settings = extraction.find_videos(args.videos), _settings(args)
     extraction.check_store(args.out, settings)
     files = {name: args.out / f"{name}.npz" for name in videos}
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     if pending:
         with blamed_on(args.config or args.model):
             extractor = build_extractor(settings, args.config or args.model)
-        write_extractor(args.out, settings)
+        write_extractor(args.out, read_extractor(args.out) or settings)
     for name, path in (
         bar := tqdm(pending.items(), unit="video", disable=not pending, mininterval=1)
     ):
@@ -62,7 +63,9 @@ def run(args: argparse.Namespace) -> None:
 
 def _settings(args: argparse.Namespace) -> dict[str, Any]:
     from mmvg_curri.apis.configs import blamed_on
+    from mmvg_curri.datasets.manifest import read_extractor
     from mmvg_curri.engine.settings import plain_data
+    from mmvg_curri.video.hugging_face import model_settings
     from mmvg_curri.video.recognizer import recognizer_settings
 
     args.cfg_options = []
@@ -70,14 +73,18 @@ def _settings(args: argparse.Namespace) -> dict[str, Any]:
     if bool(args.checkpoint) != (cfg is not None and "extractor" not in cfg):
         raise UserError("an MMAction2 recogniser needs both --config and --checkpoint")
     if cfg is None:
-        folder = Path(args.model)
-        name = str(folder.absolute()) if folder.is_dir() else args.model
-        settings = {"type": "HuggingFaceExtractor", "name": name}
+        settings = {"type": "HuggingFaceExtractor", "name": args.model}
     elif "extractor" in cfg:
         settings = plain_data(cfg.extractor)
     else:
         with blamed_on(args.config):
             settings = recognizer_settings(cfg, args.checkpoint)
+    if settings.get("type") == "HuggingFaceExtractor" and "name" in settings:
+        # A store goes on at its own revision, though the hub may have a later one.
+        begun = read_extractor(args.out) or {}
+        pinned = begun.get("revision") if begun.get("name") == settings["name"] else None
+        pinned = None if Path(settings["name"]).is_dir() else pinned
+        settings |= model_settings(settings["name"], settings.get("revision", pinned))
     if args.clips_per_second is not None:
         settings["clips_per_second"] = args.clips_per_second
     return {"clips_per_second": 1.0, **settings}

@@ -59,14 +59,14 @@ def run(args: argparse.Namespace) -> None:
 def embed(texts: set[str]) -> "dict[str, np.ndarray]":
     """Each text's (384,) mean of MiniLM's token states, scaled to length 1."""
     import torch
-    from mmengine.device import get_device
     from tqdm import tqdm
 
     from mmvg_curri.datasets.batch import in_batches
+    from mmvg_curri.utils.devices import usable_device
     from mmvg_curri.utils.hub import load_pretrained
 
     tokenizer = load_pretrained("AutoTokenizer", MODEL)
-    model = load_pretrained("AutoModel", MODEL).to(get_device()).eval()
+    model = load_pretrained("AutoModel", MODEL).to(usable_device()).eval()
     vectors: dict[str, np.ndarray] = {}
     ordered = sorted(texts, key=lambda text: (len(text), text))
     for batch in in_batches(tqdm(ordered, unit=" captions", delay=3, mininterval=1), _BATCH):

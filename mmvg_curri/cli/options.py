@@ -120,10 +120,18 @@ def add_prior_weight(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def name_device() -> None:
+    """Say first where the command computes."""
+    from mmvg_curri.utils.devices import device_line
+
+    print(device_line(), file=sys.stderr)
+
+
 def inferencer_from(args: argparse.Namespace) -> "GroundingInferencer":
     """Build what `add_inferencer` and `add_prior_weight` describe."""
     from mmvg_curri.apis.inferencer import GroundingInferencer
 
+    name_device()
     import_modules(args)
     return GroundingInferencer(args.checkpoint, model=args.model, prior_weight=args.prior_weight)
 

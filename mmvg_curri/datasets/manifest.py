@@ -40,6 +40,8 @@ def check_same_extractor(found: Settings | None, wanted: Settings | None, where:
         return
     # Weights go by their hash, not by where they lay.
     ignored = {"checkpoint"} if "sha256" in wanted else set()
+    # Release 0.1.0 recorded none.
+    ignored |= set() if "revision" in found and "revision" in wanted else {"revision"}
     for key in sorted(
         (found.keys() | wanted.keys()) - ignored, key=lambda key: (key != "type", key)
     ):

@@ -107,6 +107,7 @@ class WholeCheckpointHook(Hook):
         starting = compat.is_training_run(runner) and not runner.iter
         if compat.resumes(runner) and starting and "optimizer" in checkpoint:
             self._resume(runner, checkpoint, where)
+        checkpoints.restore_inputs(grounder_of(runner), meta)
         checkpoints.restore_choices(grounder_of(runner), meta)
 
     def _resume(self, runner: Runner, checkpoint: dict, where: str) -> None:
@@ -156,7 +157,7 @@ class WholeCheckpointHook(Hook):
                 f"the weights hold NaN after epoch {runner.epoch}; try a lower learning rate. "
                 f"The checkpoints in {runner.work_dir} are untouched"
             )
-        meta = checkpoints.describe(runner.cfg, runner.seed, grounder_of(runner).data)
+        meta = checkpoints.describe(runner.cfg, runner.seed, grounder_of(runner))
         meta.update(epoch=runner.epoch, iter=runner.iter, best_score=self._best_score)
         meta.update(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", None))
         meta.update(epochs_begun=epochs.epoch_of_step(runner, runner.iter))

@@ -1,6 +1,7 @@
 """The checkpoint format: tensors and plain data, which load without running code."""
 
 import pickle
+import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -15,14 +16,14 @@ from torch import nn
 from mmvg_curri import __version__
 from mmvg_curri.engine.settings import plain_data
 from mmvg_curri.models import Grounder
-from mmvg_curri.structures import DataRecord
+from mmvg_curri.models.text.pretrained import HuggingFaceWords
 from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.files import whole_file
 
 FORMAT_VERSION = 1
 
 
-def describe(cfg: Config, seed: int | None, data: DataRecord | None) -> dict[str, Any]:
+def describe(cfg: Config, seed: int | None, model: Grounder) -> dict[str, Any]:
     """The entries of a checkpoint's ``meta`` that this format adds to MMEngine's."""
     libraries = {"torch": torch, "mmengine": mmengine, "numpy": np}
     versions = {name: str(library.__version__) for name, library in libraries.items()}
@@ -31,17 +32,35 @@ def describe(cfg: Config, seed: int | None, data: DataRecord | None) -> dict[str
         # Not "config": MMEngine executes what it finds under that name.
         "settings": plain_data(cfg.to_dict()),
         "seed": seed,
-        "data": plain_data(asdict(data) if data else {}),
+        "data": plain_data(asdict(model.data) if model.data else {}),
+        "pretrained": {name: part.record for name, part in _pretrained_parts(model)},
         "versions": {"mmvg_curri": __version__, **versions},
     }
 
 
-def load_tensors(path: str | Path) -> Any:
-    """Load a torch file onto the CPU, never running code from it."""
+class _Inert:
+    """Stands in for any pickled class or function, and does nothing."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+def load_tensors(path: str | Path, foreign: bool = False) -> Any:
+    """Load a torch file onto the CPU, never running code from it.
+
+    Args:
+        foreign: Pass over Python objects, such as MMEngine's log buffers, and do not refuse them.
+    """
     if not Path(path).is_file():
         raise UserError(f"{path}: no such checkpoint")
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        passes_over = foreign and zipfile.is_zipfile(path)
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if passes_over else []
+        with torch.serialization.safe_globals([(_Inert, name) for name in names]):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise UserError(f"{path}: no checkpoint, or one that holds Python objects") from None
     except Exception as error:  # Damaged files fail in as many ways as there are decoders.
@@ -97,6 +116,16 @@ def check_fit(model: nn.Module, weights: Mapping[str, torch.Tensor], where: str)
     if faults:
         more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
         raise UserError(f"{where} does not fit the config: {faults[0]}{more}")
+
+
+def _pretrained_parts(model: nn.Module) -> list[tuple[str, HuggingFaceWords]]:
+    return [(name, own) for name, own in model.named_modules() if isinstance(own, HuggingFaceWords)]
+
+
+def restore_inputs(model: Grounder, meta: Mapping[str, Any]) -> None:
+    """Let pretrained encoders give the model what they gave when it was trained."""
+    for name, part in _pretrained_parts(model):
+        part.restore(meta.get("pretrained", {}).get(name, {}))
 
 
 def restore_choices(model: Grounder, meta: Mapping[str, Any]) -> None:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from mmvg_curri.models.heads.base import HeadOutput, map_output
 from mmvg_curri.moments.nms import temporal_nms
-from mmvg_curri.utils import compat
 from mmvg_curri.utils.errors import UserError
 
 if TYPE_CHECKING:
@@ -48,8 +47,7 @@ def in_float64(output: HeadOutput) -> HeadOutput:
     """`output` as a head's `decode` takes it. Integers and masks keep their type."""
 
     def precise(value: Tensor) -> Tensor:
-        wide = compat.to_float64(value.detach())
-        return wide if value.is_floating_point() else value.to(wide.device)
+        return value.detach().double() if value.is_floating_point() else value
 
     return map_output(output, precise)
 

@@ -6,7 +6,7 @@ from typing import Any
 from mmengine.model import BaseModel
 from mmengine.optim import OptimWrapper
 from mmengine.registry import MODELS
-from torch import Tensor, cat, nn
+from torch import Tensor, cat, device, nn
 
 from mmvg_curri.datasets.batch import video_rows
 from mmvg_curri.datasets.dataset import GroundingDataset
@@ -18,6 +18,7 @@ from mmvg_curri.models.text.encoder import EncodedText
 from mmvg_curri.models.text.unknown_words import check_words
 from mmvg_curri.models.training_batch import TrainingBatch
 from mmvg_curri.structures import DataRecord, Query
+from mmvg_curri.utils.devices import usable_device
 from mmvg_curri.utils.errors import UserError
 
 
@@ -193,6 +194,12 @@ class Grounder(BaseModel):
     def most_answers(self) -> int:
         """The highest rank that its answers can fill."""
         return min(self.top_n, self.head.most_answers or self.top_n)
+
+    def to(self, *args: Any, **kwargs: Any) -> Any:
+        """As any module, but it stays off an Apple GPU, which MMEngine's runner would choose."""
+        if args and isinstance(args[0], str | device) and device(args[0]).type == "mps":
+            args = usable_device(args[0]), *args[1:]
+        return super().to(*args, **kwargs)
 
     def init_weights(self) -> None:
         """Let parts that have their own initialisation run it."""

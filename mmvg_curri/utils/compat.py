@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pkgutil
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
@@ -16,6 +17,11 @@ from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from mmvg_curri.utils.errors import UserError
+
+
+def mend_mmengine() -> None:
+    """It calls ``pkgutil.find_loader``, which Python 3.14 removed, to see if a module exists."""
+    vars(pkgutil).setdefault("find_loader", find_spec)
 
 
 def mend_mmaction() -> None:
@@ -86,8 +92,3 @@ def is_training_run(runner: Runner) -> bool:
 def resumes(runner: Runner) -> bool:
     """Whether the runner was asked to resume."""
     return bool(runner._resume)
-
-
-def to_float64(tensor: Tensor) -> Tensor:
-    """Apple's GPUs have no float64, so there the result is on the CPU."""
-    return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()

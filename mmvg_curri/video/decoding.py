@@ -1,7 +1,8 @@
 """Decoding a video as a stream, by timestamp."""
 
+import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from mmvg_curri.utils.hub import import_extra
 
 # A file may end this many seconds before its header says, without being taken as cut off.
 _SLACK_SECONDS = 1.0
+_LOOK_AHEAD = 16
 
 
 class FrameStream:
@@ -53,11 +55,17 @@ class FrameStream:
                 usual_gap = 1 / float(stream.guessed_rate or 25)
                 origin = (file.start_time or 0) / av.time_base
                 shown, since, others_end = None, -usual_gap, 0.0
-                for packet in file.demux():
+                stream.thread_type = "AUTO"
+                # Other containers may stamp packets in the order of decoding, or not at all.
+                stamped = file.format.name.startswith(("mov,", "matroska,"))
+                for packet, later in _looking_ahead(file.demux(), stream.index):
                     if packet.stream.index != stream.index:
                         ticks = (packet.pts or 0) + (packet.duration or 0)
                         others_end = max(others_end, float(ticks * (packet.time_base or 0)))
                         continue
+                    # Frames that others are built from are decoded all the same.
+                    needed = not stamped or self._may_be_taken(packet, later, origin)
+                    stream.codec_context.skip_frame = "DEFAULT" if needed else "NONREF"
                     for frame in packet.decode():
                         since = since + usual_gap if frame.pts is None else frame.time - origin
                         if shown is not None:
@@ -75,6 +83,29 @@ class FrameStream:
         except av.FFmpegError as error:
             cause = error.strerror or first_line(error)
             raise UserError(f"{self.path}: cannot decode it: {cause}") from None
+
+    def _may_be_taken(self, packet: Any, later: Iterable[int], origin: float) -> bool:
+        """False if one of the `later` timestamps replaces its picture before we next look."""
+        follower = (
+            min((pts for pts in later if pts > packet.pts), default=None) if packet.pts else None
+        )
+        if follower is None:
+            return True
+        since, until = (float(pts * packet.time_base) - origin for pts in (packet.pts, follower))
+        return math.ceil((since - 1e-6) * self.rate - 0.5) <= (until + 1e-6) * self.rate - 0.5
+
+
+def _looking_ahead(packets: Iterable[Any], stream: int) -> Iterator[tuple[Any, deque[int]]]:
+    """Each packet, with the timestamps of those of `stream` that are stored around it."""
+    waiting: deque[Any] = deque()
+    around: deque[int] = deque(maxlen=2 * _LOOK_AHEAD)
+    for packet in packets:
+        waiting.append(packet)
+        if packet.stream.index == stream and packet.pts is not None and not packet.is_discard:
+            around.append(packet.pts)
+        if len(waiting) > _LOOK_AHEAD:
+            yield waiting.popleft(), around
+    yield from ((packet, around) for packet in waiting)
 
 
 def _stated_end(file: Any, stream: Any, ticks_a_second: int) -> float:

@@ -2,19 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine.device import get_device
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from mmvg_curri.datasets.batch import in_batches
 from mmvg_curri.utils import limits
-from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.hub import load_pretrained
+from mmvg_curri.utils.devices import usable_device
+from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.registries import require_registered
 from mmvg_curri.video.decoding import FrameStream, clip_stream
 
@@ -47,6 +47,17 @@ class Extractor(nn.Module, ABC):
         """(B, clip_frames, 3, h, w) to (B, D)."""
 
     @torch.no_grad()
+    def try_out(self, name: str) -> None:
+        """Encode one clip, so that a model which needs other inputs is refused in one line."""
+        try:
+            frame = self.prepare(np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8))
+            self(torch.stack([frame] * self.clip_frames)[None].to(self._here))
+        except UserError:
+            raise
+        except Exception as error:  # Another's model can fail in any way.
+            raise UserError(f"{name}: cannot serve as an extractor: {first_line(error)}") from error
+
+    @torch.no_grad()
     def extract(
         self, path: Path, progress: Callable[[float], object] | None = None
     ) -> tuple[np.ndarray, float]:
@@ -77,55 +88,13 @@ def build_extractor(
     if not issubclass(MODELS.module_dict[settings["type"]], Extractor):
         raise UserError(f"{where}: {settings['type']} is no extractor")
     options = {name: value for name, value in settings.items() if name != "type"}
-    return MODELS.module_dict[settings["type"]](**options).to(device or get_device()).eval()
+    extractor = MODELS.module_dict[settings["type"]](**options).to(usable_device(device)).eval()
+    extractor.try_out(where)
+    return extractor
 
 
-@MODELS.register_module()
-class HuggingFaceExtractor(Extractor):
-    """One frame a clip through an image or image-text model, by its name on the hub or folder.
-
-    An image-text model gives its image embedding, an image model its mean last hidden state.
-    """
-
-    def __init__(self, name: str, clips_per_second: float = 1.0) -> None:
-        super().__init__(clips_per_second)
-        self.name = name
-        self.processor = load_pretrained("AutoImageProcessor", name)
-        self.model = load_pretrained("AutoModel", name).float()
-        self._tokenizer: Any = None
-
-    @property
-    def reads_text(self) -> bool:
-        """Whether it is an image-text model."""
-        return hasattr(self.model, "get_text_features")
-
-    def prepare(self, frame: np.ndarray) -> Tensor:
-        """As the model's own processor does."""
-        pixels = self.processor(frame, input_data_format="channels_last", return_tensors="pt")
-        return pixels["pixel_values"][0]
-
-    def forward(self, clips: Tensor) -> Tensor:
-        """(B, 1, 3, h, w) to (B, D)."""
-        if self.reads_text:
-            return self.model.get_image_features(pixel_values=clips[:, 0]).pooler_output
-        # Not the pooler, which a classifier's checkpoint leaves at random weights.
-        states = self.model(pixel_values=clips[:, 0]).last_hidden_state
-        return states.mean(dim=(2, 3)) if states.dim() == 4 else states.mean(dim=1)
-
-    @torch.no_grad()
-    def encode_text(self, sentence: str) -> np.ndarray:
-        """An image-text model's (D,) embedding of a sentence."""
-        self._tokenizer = self._tokenizer or load_pretrained("AutoTokenizer", self.name)
-        most = self.model.config.text_config.max_position_embeddings
-        # SigLIP pools the last position, so it needs the padding that it was trained with.
-        tokens = self._tokenizer(
-            [sentence], padding="max_length", max_length=most, return_tensors="pt"
-        )
-        if tokens["input_ids"].shape[1] > most:
-            raise UserError(f"{self.name} reads up to {most} tokens; shorten the sentence")
-        return (
-            self.model.get_text_features(**tokens.to(self._here.device))
-            .pooler_output[0]
-            .cpu()
-            .numpy()
-        )
+def __getattr__(name: str) -> Any:
+    # Its home in release 0.1.0.
+    if name != "HuggingFaceExtractor":
+        raise AttributeError(name)
+    return import_module("mmvg_curri.video.hugging_face").HuggingFaceExtractor

@@ -20,6 +20,8 @@ from mmvg_curri.video.extractors import Extractor
 
 # The frame rate of Kinetics, in whose frames MMAction2's configs count their intervals.
 _SOURCE_FPS = 30
+# Segments are spread over a whole training video, which lasts about this long.
+_SPAN_SECONDS = 4
 
 
 def _digest(path: str) -> str:
@@ -39,12 +41,15 @@ def recognizer_settings(cfg: Config, checkpoint: str) -> dict[str, Any]:
     crop = next((step["crop_size"] for step in steps.values() if "crop_size" in step), None)
     if crop is None or "Resize" not in steps:
         raise UserError(f"{cfg.filename}: expected a Resize and a crop in the test pipeline")
-    length = sampling["clip_len"]
-    if "2D" in cfg.model.type:
+    length, rate = sampling["clip_len"], _SOURCE_FPS / sampling.get("frame_interval", 1)
+    shifts = any(kind in cfg.model.backbone.type for kind in ("TSM", "TIN"))
+    segments = cfg.model.backbone.get("num_segments", 8 if shifts else 1)
+    if "2D" in cfg.model.type and segments > 1:
         # Temporal shifts need all of a clip's segments in one call.
-        length *= cfg.model.backbone.get(
-            "num_segments", 8 if "TSM" in cfg.model.backbone.type else 1
-        )
+        length *= segments
+        # A dense sampler keeps its own stride, of 64 frames shared between the segments.
+        dense = sampling["type"] == "DenseSampleFrames"
+        rate = length / (sampling.get("sample_range", 64) / _SOURCE_FPS if dense else _SPAN_SECONDS)
     return {
         "type": "MMAction2Extractor",
         "backbone": plain_data(cfg.model.backbone),
@@ -52,7 +57,7 @@ def recognizer_settings(cfg: Config, checkpoint: str) -> dict[str, Any]:
         "sha256": _digest(checkpoint),
         "per_frame": "2D" in cfg.model.type,
         "clip_frames": length,
-        "frame_rate": _SOURCE_FPS / sampling.get("frame_interval", 1),
+        "frame_rate": rate,
         "resize": plain_data(steps["Resize"]["scale"]),
         "keep_ratio": steps["Resize"].get("keep_ratio", True),
         "crop": crop if isinstance(crop, int) else crop[0],
@@ -98,10 +103,7 @@ class MMAction2Extractor(Extractor):
             )
         with DefaultScope.overwrite_default_scope("mmaction"):
             self.backbone = registry.build(backbone)
-        # TSM's backbones put in their shifts, and so rename their weights, only now.
-        if per_frame:
-            self.backbone.init_weights()
-        stored = load_tensors(checkpoint)
+        stored = load_tensors(checkpoint, foreign=True)
         weights = {
             name.removeprefix("backbone."): weight
             for name, weight in stored.get("state_dict", stored).items()

@@ -98,7 +98,7 @@ def training_curves(history: History) -> Figure:
         (_draw_stages if panel == "stages" else _draw_curves)(axes, history[panel])
         axes.set_ylabel(titles[panel])
         axes.spines[["top", "right"]].set_visible(False)
-    rows[-1].set(xlabel="epoch", xlim=(0, None))
+    rows[-1].set(xlabel="epochs done", xlim=(0, None))
     rows[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 

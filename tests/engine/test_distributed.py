@@ -81,7 +81,7 @@ def test_two_ranks_train_as_one_model_and_test_as_one_process(data):
 
     checkpoint = data / "run/best.pth"
     tested = launch("dist_test.sh", config, checkpoint, 2, *options, "--dump", data / "two.jsonl")
-    plain = ["--cfg-options", "custom_imports.imports=[]", "custom_hooks=[]"]
+    plain = ["--cfg-options", "custom_hooks=[]"]
     alone = run("test", config, checkpoint, *options, *plain, "--dump", data / "one.jsonl")
     assert table(tested) == table(alone.out) == table(trained)
     two, one = ((data / name).read_text().splitlines() for name in ("two.jsonl", "one.jsonl"))

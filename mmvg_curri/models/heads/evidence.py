@@ -76,7 +76,6 @@ class EvidenceHead(GroundingHead):
 
     def candidates(self) -> Tensor:
         """Every span of whole units."""
-        # On the CPU, since Apple's GPUs have no float64.
         return (self.pairs.cpu() + torch.tensor([0, 1])).double() / self.num_units
 
     def forward(self, video: Tensor, text: EncodedText) -> HeadOutput:

@@ -25,6 +25,8 @@ class TAN2D(GroundingHead):
         score_bias: The first value of the score's bias. None is torch's default.
         offset_weight: Above 0, each candidate also learns to shift its two boundaries.
         context_path: How the convolutions are computed; see `MapContext`.
+        identity_init: Start each convolution near the identity. From torch's own first weights a
+            layer damps its input about 60-fold, so a deep stack begins blind.
     """
 
     mask: Tensor
@@ -42,6 +44,7 @@ class TAN2D(GroundingHead):
         score_bias: float | None = None,
         offset_weight: float = 0.0,
         context_path: str = "auto",
+        identity_init: bool = False,
     ) -> None:
         super().__init__(channels, num_units, nms_threshold)
         if len(iou_range) != 2 or not iou_range[0] < iou_range[1]:
@@ -56,6 +59,10 @@ class TAN2D(GroundingHead):
         self.offsets = nn.Linear(channels, 2) if offset_weight else None
         if score_bias is not None:
             nn.init.constant_(self.score.bias, score_bias)
+        for conv in self.context.convs if identity_init else []:
+            # Each layer divides by the cells in its window.
+            conv.weight.data += kernel_size**2 * nn.init.dirac_(torch.empty_like(conv.weight))
+            nn.init.zeros_(conv.bias)
 
     def encode_video(self, units: Tensor) -> Tensor:
         """(V, N, C) units to (V, K, C) moment features."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from filelock import FileLock
 from mmengine.registry import MODELS
 from torch import Tensor, nn
@@ -18,7 +19,7 @@ from mmvg_curri.structures import Query
 from mmvg_curri.utils import limits
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.files import fingerprint
-from mmvg_curri.utils.hub import load_pretrained
+from mmvg_curri.utils.hub import load_pretrained, revision_of
 from mmvg_curri.utils.paths import cache_path, existing_data_path
 
 _ENCODE_BATCH = 64
@@ -29,17 +30,17 @@ def _pad(states: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
     return padded, torch.tensor([len(state) for state in states])
 
 
-def _load_text_model(name: str) -> nn.Module:
-    model = load_pretrained("AutoModel", name)
+def _load_text_model(name: str, revision: str) -> nn.Module:
+    model = load_pretrained("AutoModel", name, revision)
     if model.config.is_encoder_decoder:
         return model.get_encoder()
     return getattr(model, "text_model", model)
 
 
 @cache
-def _frozen_text_model(name: str) -> nn.Module:
+def _frozen_text_model(name: str, revision: str) -> nn.Module:
     # Outside every module, so that it is neither saved, averaged nor put in training mode.
-    return _load_text_model(name).eval()
+    return _load_text_model(name, revision).eval()
 
 
 @MODELS.register_module()
@@ -50,19 +51,42 @@ class HuggingFaceWords(nn.Module):
         name: A model's name on the hub, or a folder.
         frozen: Encode each sentence once, into the cache folder, and keep the encoder's weights
             out of checkpoints. Otherwise it trains with the rest.
+
+    Attributes:
+        revision: The model's commit or checksum.
+        pads_fully: Every sentence is padded to all positions and left unmasked, which is how
+            SigLIP was trained.
     """
 
     def __init__(self, name: str, frozen: bool = True) -> None:
         super().__init__()
-        self.name = name
-        config = load_pretrained("AutoConfig", name)
+        self.name, self.revision = name, revision_of(name)
+        config = load_pretrained("AutoConfig", name, self.revision)
         self._config = getattr(config, "text_config", config)
         self.width = self._config.hidden_size
-        self.encoder = None if frozen else _load_text_model(name)
+        self.pads_fully = self._config.model_type.startswith("siglip")
+        # Stored in half precision, it would overflow in the optimiser.
+        self.encoder = None if frozen else _load_text_model(name, self.revision).float()
         # No gradient reaches the layers after the last hidden state.
         for part in ("pooler", "head"):
             if isinstance(unused := getattr(self.encoder, part, None), nn.Module):
                 unused.requires_grad_(False)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What a checkpoint keeps for `restore`."""
+        return {"revision": self.revision, "pads_fully": self.pads_fully}
+
+    def restore(self, record: Mapping[str, Any]) -> None:
+        """Encode as when `record` was taken. Release 0.1.0 took none, and masked all padding."""
+        self.pads_fully = record.get("pads_fully", False)
+        revision = record.get("revision", self.revision)
+        # A trained encoder's weights come from the checkpoint, whatever its folder now holds.
+        if revision != self.revision and (self.encoder is None or not Path(self.name).is_dir()):
+            load_pretrained("AutoConfig", self.name, revision)
+            self.revision = revision
+            vars(self).pop("_tokenizer", None)
+        vars(self).pop("_cache_folder", None)
 
     def fit(self, splits: Mapping[str, GroundingDataset]) -> None:
         """Encode every split's sentences before training starts."""
@@ -97,7 +121,7 @@ class HuggingFaceWords(nn.Module):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        tokenizer = load_pretrained("AutoTokenizer", self.name)
+        tokenizer = load_pretrained("AutoTokenizer", self.name, self.revision)
         tokenizer.padding_side = "right"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         return tokenizer
@@ -106,8 +130,7 @@ class HuggingFaceWords(nn.Module):
     def _cache_folder(self) -> Path:
         folder = Path(self.name)
         files = sorted(folder.iterdir()) if folder.is_dir() else []
-        revision = getattr(self._config, "_commit_hash", None)
-        return cache_path(f"sentences-v1-{fingerprint(self.name, revision, *files)}")
+        return cache_path(f"sentences-v1-{fingerprint(self.name, self.record, *files)}")
 
     def _cache_file(self, sentence: str) -> Path:
         return self._cache_folder / f"{fingerprint(sentence)}.npy"
@@ -129,8 +152,12 @@ class HuggingFaceWords(nn.Module):
     def _encode(self, model: nn.Module, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
         ids, mask = self._tokenize(sentences)
         device = next(model.parameters()).device
-        states = model(input_ids=ids.to(device), attention_mask=mask.to(device)).last_hidden_state
-        return states, mask.sum(dim=1)
+        inputs = {"input_ids": ids, "attention_mask": mask}
+        if self.pads_fully:
+            room = self._config.max_position_embeddings - ids.shape[1]
+            inputs = {"input_ids": F.pad(ids, (0, room), value=self._tokenizer.pad_token_id)}
+        states = model(**{name: own.to(device) for name, own in inputs.items()}).last_hidden_state
+        return states[:, : ids.shape[1]], mask.sum(dim=1)
 
     @torch.no_grad()
     def _fill_cache(self, sentences: Sequence[str]) -> None:
@@ -147,7 +174,8 @@ class HuggingFaceWords(nn.Module):
             new = sorted((text for text in new if not self._cache_file(text).exists()), key=len)
             for start in range(0, len(new), _ENCODE_BATCH):
                 batch = new[start : start + _ENCODE_BATCH]
-                states, lengths = self._encode(_frozen_text_model(self.name).to(device), batch)
+                model = _frozen_text_model(self.name, self.revision).to(device)
+                states, lengths = self._encode(model, batch)
                 for sentence, state, length in zip(batch, states, lengths, strict=True):
                     write_array(self._cache_file(sentence), state[:length].float().cpu().numpy())
 

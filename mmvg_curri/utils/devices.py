@@ -1,0 +1,70 @@
+"""Where a run computes, and what may keep it from the GPU."""
+
+import os
+import re
+import shutil
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import torch
+from mmengine.device import get_device
+
+from mmvg_curri.utils.errors import warn
+
+_DRIVER_FILE = Path("/proc/driver/nvidia/version")
+_GET_TORCH = "install the build for your card and driver from https://pytorch.org/get-started"
+
+
+def usable_device(wanted: str | torch.device | None = None) -> torch.device:
+    """The `wanted` device or MMEngine's choice, but the CPU in place of an Apple GPU.
+
+    That has no float64, in which we rank, and torch's copies between the two go wrong.
+    """
+    device = torch.device(wanted or get_device())
+    if device.type == "mps" and wanted:
+        warn("Apple's GPUs are not supported, so this runs on the CPU")
+    return torch.device("cpu") if device.type == "mps" else device
+
+
+def device_name() -> str:
+    """The card's name, or the CPU's threads."""
+    device = usable_device()
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name()} (CUDA {torch.version.cuda})"
+    threads = torch.get_num_threads()
+    return f"CPU, {threads} thread{'s' * (threads > 1)}" if device.type == "cpu" else device.type
+
+
+def device_line() -> str:
+    """A run's first line. It warns of a GPU that stays idle, and of a damaged mmcv."""
+    for fault in filter(None, (_gpu_fault(), _mmcv_fault())):
+        warn(fault)
+    return f"Device: {device_name()}, with torch {torch.__version__}"
+
+
+def _gpu_fault() -> str | None:
+    if torch.cuda.is_available():
+        major, minor = torch.cuda.get_device_capability()
+        built = [int(own) for own in re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))]
+        if built and 10 * major + minor < min(built):
+            return f"this torch has no kernels for the {torch.cuda.get_device_name()}; {_GET_TORCH}"
+        return None
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if hidden or not (_DRIVER_FILE.exists() or shutil.which("nvidia-smi")):
+        return None
+    build = f"needs a driver for CUDA {torch.version.cuda}" if torch.version.cuda else "has no CUDA"
+    return (
+        f"this machine has an NVIDIA driver, but torch sees no card and runs on the CPU. This "
+        f"torch {build}; {_GET_TORCH}"
+    )
+
+
+def _mmcv_fault() -> str | None:
+    try:
+        full, _ = version("mmcv"), version("mmcv-lite")
+    except PackageNotFoundError:
+        return None
+    return (
+        "mmcv and mmcv-lite are both installed, in the same folder; run pip uninstall mmcv-lite, "
+        f"then install mmcv=={full} again with --force-reinstall --no-deps"
+    )
