@@ -1,6 +1,10 @@
 import os
 import shutil
 
+# Before MMEngine chooses its device. Many tests compare runs bit for bit, which needs the CPU.
+if not os.environ.get("MMVG_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 import pytest
 import torch
 from hypothesis import settings

@@ -5,8 +5,12 @@ import importlib
 import re
 import subprocess
 import sys
+from functools import cache
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from support import ROOT
 
 PACKAGE = ROOT / "mmvg_curri"
@@ -64,3 +68,44 @@ def test_imports_bring_only_what_they_need(statement, unwanted):
         [sys.executable, "-c", code], capture_output=True, check=True, text=True
     )
     assert not unwanted.intersection(loaded.stdout.split())
+
+
+@cache
+def declared(extra=None):
+    """The modules of the distributions that the package, or one of its extras, asks for."""
+    wanted = set()
+    for requirement in map(Requirement, metadata.requires("mmvg_curri")):
+        own = re.search(r"extra == .(\w+)", str(requirement.marker))
+        if own is None or own[1] == extra:
+            wanted.add(canonicalize_name(requirement.name))
+            if requirement.name.startswith("mmvg"):
+                wanted.update(*map(declared, requirement.extras))
+    modules = {"mmcv-lite": "mmcv", "mmaction2": "mmaction"}
+    return {modules.get(name, name.replace("-", "_")) for name in wanted}
+
+
+def undeclared(source):
+    """An extra's modules come only through `import_extra`, which names that extra."""
+    for node in ast.walk(ast.parse(source)):
+        names, extra = [], None
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            names = [node.module]
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "import_extra":
+            *names, extra = map(ast.literal_eval, node.args)
+        for root in {name.split(".")[0] for name in names} - {
+            *sys.stdlib_module_names,
+            "mmvg_curri",
+        }:
+            if root not in declared(extra):
+                yield root
+
+
+def test_every_import_is_declared():
+    for path in PACKAGE.rglob("*.py"):
+        assert not list(undeclared(path.read_text())), path
+    sneaky = "import av\nimport_extra('gradio', 'video')\nimport_extra('transformers', 'demo')"
+    assert sorted(undeclared(sneaky)) == ["av", "gradio"]
+    # Transformers imports these for SigLIP's tokenizer, without requiring them.
+    assert declared("video") >= {"sentencepiece", "protobuf"}

@@ -1,77 +1,157 @@
 """The Gradio page."""
 
 import html
-from functools import lru_cache
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
-from mmvg_curri.apis.inferencer import Answer, GroundingInferencer
+from mmvg_curri.apis.inferencer import Answer, EncodedVideo, GroundingInferencer
+from mmvg_curri.datasets.records import checked_sentence
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.hub import import_extra
+from mmvg_curri.video.decoding import FrameStream, stated_duration
+from mmvg_curri.visualization import demo_page
 
 MAX_UPLOAD = "8gb"
-
-_CSS = """
-.moment { display: flex; align-items: center; gap: 1em; width: 100%; padding: .3em; }
-.moment:hover, .moment:focus { background: rgba(0, 114, 178, .12); }
-.moment .label { flex: 0 0 20em; text-align: left; font-variant-numeric: tabular-nums; }
-.moment .track { flex: 1; height: 1.4em; background: rgba(128, 128, 128, .18); }
-.moment .bar { display: block; height: 100%; min-width: 3px; background: #0072b2; }
-"""
-_SCRIPT = """<script>
-document.addEventListener("click", (event) => {
-  const moment = event.target.closest(".moment");
-  const player = document.querySelector("#player video");
-  if (!moment || !player) return;
-  player.currentTime = Number(moment.dataset.start);
-  player.ontimeupdate = () => {
-    if (player.currentTime < Number(moment.dataset.end)) return;
-    player.ontimeupdate = null;
-    player.pause();
-  };
-  player.play();
-});
-</script>"""
+_KEPT_VIDEOS, _POLL_SECONDS = 4, 0.3
 
 
 def timeline_html(sentence: str, answer: Answer, duration: float) -> str:
     """The ranked moments as buttons on a timeline of `duration` seconds."""
-    verdict = "is probably not in this video. Nearest moments" if answer.present is False else ""
-    rows = [f"<p><q>{html.escape(sentence)}</q> {verdict}</p>"]
-    for rank, (start, end, score) in enumerate(answer.moments, 1):
-        place = f"margin-left: {start / duration:.2%}; width: {(end - start) / duration:.2%}"
-        rows.append(
-            f'<button class="moment" data-start="{start:.3f}" data-end="{end:.3f}">'
-            f'<span class="label">{rank}. {start:.1f} to {end:.1f} s (score {score:.2f})</span>'
-            f'<span class="track"><span class="bar" style="{place}"></span></span></button>'
-        )
-    return "".join(rows) + f"<p>Click a moment to play it. The video lasts {duration:.1f} s.</p>"
+    return demo_page.timeline(sentence, answer.moments, duration, answer.present)
+
+
+@dataclass(eq=False)
+class _Wish:
+    """One action of a visitor. Their next one takes its place."""
+
+    path: str | None
+
+
+class _Abandoned(Exception):
+    """No visitor has this video any more."""
+
+
+class Searches:
+    """Answers each visitor's latest question, and drops the work that no one waits for.
+
+    Gradio stores an upload under the hash of its content, so a path identifies a video.
+    """
+
+    def __init__(self, inferencer: GroundingInferencer) -> None:
+        self._inferencer = inferencer
+        # The model runs on this one thread.
+        self._worker, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        self._wishes: dict[str, _Wish] = {}
+        self._encodings: dict[str, Future[EncodedVideo]] = {}
+        self._seconds_read = 0.0
+        self._reading: str | None = None
+
+    def choose(self, visitor: str, path: str | None) -> str:
+        """Note a change of video, and return its player."""
+        self._wishes[visitor] = _Wish(path)
+        if not path:
+            return ""
+        try:
+            next(iter(FrameStream(Path(path), rate=30)))
+        except UserError as error:
+            return _alert(error, path)
+        return demo_page.player(f"gradio_api/file={quote(path)}")
+
+    def leave(self, visitor: str) -> None:
+        """Forget a visitor whose page has closed."""
+        self._wishes.pop(visitor, None)
+
+    def find(self, visitor: str, path: str | None, sentence: str) -> Iterator[str | None]:
+        """The progress and then the answer, or None once the visitor has moved on."""
+        wish = self._wishes[visitor] = _Wish(path)
+        for shown in self._search(path, sentence):
+            if self._wishes.get(visitor) is not wish:
+                yield None
+                return
+            yield shown
+
+    def _search(self, path: str | None, sentence: str) -> Iterator[str]:
+        try:
+            if not path:
+                raise UserError("Upload a video first.")
+            if not sentence.strip():
+                raise UserError("Type a sentence first.")
+            checked_sentence(sentence, "Your question")
+            encoding, duration = self._encoding(path), stated_duration(Path(path))
+            while not wait([encoding], _POLL_SECONDS).done:
+                yield demo_page.progress(self._seconds_read * (self._reading == path), duration)
+            video = encoding.result()
+            answer = self._worker.submit(self._inferencer.ask, video, sentence).result()
+        except _Abandoned:
+            yield ""
+        except UserError as error:
+            yield _alert(error, path)
+        else:
+            shown = sentence, answer.moments, video.duration, answer.present
+            yield demo_page.timeline(*shown, self._inferencer.training_free)
+
+    def _encoding(self, path: str) -> Future[EncodedVideo]:
+        with self._lock:
+            own = self._encodings.pop(path, None) or self._worker.submit(self._encode, path)
+            self._encodings[path] = own
+            if len(self._encodings) > _KEPT_VIDEOS:
+                del self._encodings[next(iter(self._encodings))]
+        return own
+
+    def _encode(self, path: str) -> EncodedVideo:
+        def note(seconds: float) -> None:
+            self._reading, self._seconds_read = path, seconds
+            with self._lock:
+                if all(wish.path != path for wish in list(self._wishes.values())):
+                    self._encodings.pop(path, None)
+                    raise _Abandoned
+
+        note(0)
+        return self._inferencer.encode_video(path, progress=note)
+
+
+def _alert(error: UserError, path: str | None) -> str:
+    """The visitor knows the file by its name, not by where the server keeps it."""
+    return demo_page.alert(str(error).replace(path, Path(path).name) if path else str(error))
 
 
 def serve(inferencer: GroundingInferencer, port: int) -> None:
     """Serve on loopback only, with nothing sent anywhere else."""
     gr = import_extra("gradio", "demo")
-    # Gradio stores an upload under the hash of its content, so the path identifies the video.
-    encode = lru_cache(maxsize=4)(inferencer.encode_video)
+    searches = Searches(inferencer)
 
-    def find(path: str | None, sentence: str) -> str:
-        try:
-            if not path:
-                raise UserError("upload a video first")
-            video = encode(path)
-            return timeline_html(sentence, inferencer.ask(video, sentence), video.duration)
-        except UserError as error:
-            return f'<p role="alert">Error: {html.escape(str(error))}</p>'
+    def choose(path: str | None, request: gr.Request) -> str:  # type: ignore[name-defined]
+        return searches.choose(request.session_hash, path)
 
+    def find(path: str | None, sentence: str, request: gr.Request) -> Iterator[Any]:  # type: ignore[name-defined]
+        for shown in searches.find(request.session_hash, path, sentence):
+            yield gr.skip() if shown is None else shown
+
+    def leave(request: gr.Request) -> None:  # type: ignore[name-defined]
+        searches.leave(request.session_hash)
+
+    # Every action starts at once, and `Searches` sorts out which one counts.
+    at_once = {"trigger_mode": "multiple", "concurrency_limit": None, "show_progress": "hidden"}
     with gr.Blocks(title="mmvg_curri", analytics_enabled=False) as page:
         gr.HTML(
             f"<h1>Find a moment</h1><p>Answered by the {html.escape(inferencer.description)}.</p>"
         )
-        player = gr.Video(label="Video", sources=["upload"], elem_id="player", height=360)
+        # Not gr.Video, whose trimming needs an ffmpeg program and whose errors do not last.
+        upload = gr.File(label="Video", elem_id="upload", height=130)
+        player = gr.HTML(elem_id="player")
         sentence = gr.Textbox(
             label="Sentence", placeholder="a red car", submit_btn="Find", max_lines=1
         )
         moments = gr.HTML(elem_id="moments", min_height=120)
-        sentence.submit(find, [player, sentence], moments)
-        player.change(lambda: "", None, moments)
+        sentence.submit(find, [upload, sentence], moments, **at_once)
+        upload.change(choose, upload, player, api_visibility="private", **at_once)
+        upload.change(lambda: "", None, moments, **at_once)
+        page.unload(leave)
     page.launch(
         server_name="127.0.0.1",
         server_port=port,
@@ -79,6 +159,6 @@ def serve(inferencer: GroundingInferencer, port: int) -> None:
         max_file_size=MAX_UPLOAD,
         # System fonts, since the default theme fetches its own from the web.
         theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        css=_CSS,
-        head=_SCRIPT,
+        css=demo_page.CSS,
+        head=demo_page.SCRIPT,
     )

@@ -1,7 +1,7 @@
 """Encode a video once, then ask it many sentences."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, overload
@@ -102,7 +102,10 @@ class GroundingInferencer:
         manifest.check_same_extractor(made_by, self._scorer.extractors[index], folder)
 
     def encode_video(
-        self, source: Source | Sequence[Source], duration: float | None = None
+        self,
+        source: Source | Sequence[Source],
+        duration: float | None = None,
+        progress: Callable[[float], object] | None = None,
     ) -> EncodedVideo:
         """Do all the work that needs no sentence.
 
@@ -110,17 +113,19 @@ class GroundingInferencer:
             source: A video file, a feature file or a (T, D) array or tensor; or one of these for
                 each feature stream.
             duration: In seconds. By default the video's own, or what the clip rate implies.
+            progress: Called now and then with the seconds of a video file that are done.
         """
-        return self.encode_videos([source], [duration])[0]
+        return self.encode_videos([source], [duration], progress)[0]
 
     def encode_videos(
         self,
         sources: Sequence[Source | Sequence[Source]],
         durations: Sequence[float | None] | None = None,
+        progress: Callable[[float], object] | None = None,
     ) -> list[EncodedVideo]:
         """`encode_video` for several, in shared batches."""
         given = zip(sources, durations or [None] * len(sources), strict=True)
-        videos = [self._read_video(source, duration) for source, duration in given]
+        videos = [self._read_video(source, duration, progress) for source, duration in given]
         encodings = self._scorer.encode([(clips, duration) for clips, duration, _ in videos])
         return [
             EncodedVideo(duration, encoding, self, assumed)
@@ -163,7 +168,9 @@ class GroundingInferencer:
             return Answer(moments, None)
         return Answer(moments, bool(moments) and moments[0].score >= threshold)
 
-    def _read_video(self, source: Any, duration: float | None) -> tuple[np.ndarray, float, bool]:
+    def _read_video(
+        self, source: Any, duration: float | None, progress: Any
+    ) -> tuple[np.ndarray, float, bool]:
         """Its (T, D) clips, its duration, and whether that had to be assumed."""
         wanted = len(self._scorer.extractors)
         sources: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
@@ -171,7 +178,8 @@ class GroundingInferencer:
             sources *= wanted
         if len(sources) != wanted:
             raise UserError(f"{self._name} takes {wanted} feature streams, got {len(sources)}")
-        streams, durations = zip(*map(self._read_stream, range(wanted), sources), strict=True)
+        read = (self._read_stream(index, own, progress) for index, own in enumerate(sources))
+        streams, durations = zip(*read, strict=True)
         clips, width = join_streams(streams), self._scorer.width
         if clips.shape[1] != width:
             where = sources[0] if isinstance(sources[0], str | Path) else "the array"
@@ -187,7 +195,9 @@ class GroundingInferencer:
             duration = len(clips) / self._scorer.clips_per_second
         return clips, positive_number(float(duration or 0), "the video", "the duration"), assumed
 
-    def _read_stream(self, index: int, source: Source) -> tuple[np.ndarray, float | None]:
+    def _read_stream(
+        self, index: int, source: Source, progress: Any
+    ) -> tuple[np.ndarray, float | None]:
         if isinstance(source, Tensor):
             source = source.detach().cpu().float().numpy()
         if not isinstance(source, str | os.PathLike):
@@ -196,7 +206,7 @@ class GroundingInferencer:
         if not path.is_file():
             raise UserError(f"{path}: no such file")
         if _is_video(path):
-            return self._extractor(index).extract(path)
+            return self._extractor(index).extract(path, progress)
         made_by = manifest.read_extractor(path.parent)
         manifest.check_same_extractor(made_by, self._scorer.extractors[index], path)
         return read_array(path), stored_duration(path)

@@ -89,6 +89,7 @@ def run(args: argparse.Namespace) -> None:
     inputs = [path for cfg in rows.values() for path in input_files(cfg)]
     for name, mark in (("md", "Mean"), ("tex", "tabular"), ("csv", "format_version")):
         check_output(folder / f"table.{name}", inputs, mark)
+    options.name_device()
     with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
         results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
     references = dict.fromkeys(rows, reference) | ({} if args.reference else own_references)

@@ -3,10 +3,11 @@
 import argparse
 import json
 import platform
+from pathlib import Path
 from typing import Any
 
 from mmvg_curri.cli import options
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, warn
 
 # The config and the batch sizes for training and testing, as large as the baseline bears.
 SHAPES = {
@@ -14,7 +15,11 @@ SHAPES = {
     "activitynet": ("curri_na/2dtan_activitynet_cd", 2, 4),
     "tacos": ("curri_na/2dtan_tacos", 2, 2),
 }
-PARTS = ("train", "test", "full-batch", "epoch", "scoring", "scaling", "long-video")
+# The mean length of a simulated video in the part "loading".
+_MEAN_CLIPS = {"charades": 180, "activitynet": 120, "tacos": 500}
+PARTS = (
+    "train test full-batch epoch scoring scaling long-video loading extraction answering".split()
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,20 +37,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--epoch-config", default="curri_na/2dtan-small_charades_cd_clip", metavar="CONFIG"
     )
-    parser.add_argument("--checkpoint", help="for the part long-video")
+    parser.add_argument("--checkpoint", help="for the parts long-video and answering")
     parser.add_argument("--json", action="store_true", help="print one object")
     options.add_overrides(parser)
+    parser.add_argument("--video", type=Path, help="for the part extraction, with --model")
+    options.add_image_model(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Measure the chosen parts and print their figures."""
     import torch
 
-    from mmvg_curri.benchmark import measures
+    from mmvg_curri.benchmark import feeding, measures
     from mmvg_curri.benchmark.long_videos import long_videos
 
-    if "long-video" in args.parts and not args.checkpoint:
-        raise UserError("the part long-video needs --checkpoint")
+    for flag, parts in (("checkpoint", {"long-video", "answering"}), ("video", {"extraction"})):
+        if (wanting := parts.intersection(args.parts)) and not getattr(args, flag):
+            raise UserError(f"the part {min(wanting)} needs --{flag}")
+        if getattr(args, flag) and not wanting:
+            warn(f"--{flag} is read only by --parts {' and '.join(sorted(parts))}")
+    options.name_device()
     name, train_batch, test_batch = SHAPES[args.shape]
     cfg = options.config_from(args, name)
     figures: dict[str, Any] = {
@@ -68,6 +79,12 @@ def run(args: argparse.Namespace) -> None:
         figures |= measures.scaling()
     if "long-video" in args.parts:
         figures |= long_videos(args.checkpoint)
+    if "loading" in args.parts:
+        figures |= feeding.loading(cfg, _MEAN_CLIPS[args.shape], args.repeats)
+    if "extraction" in args.parts:
+        figures |= feeding.extraction(args.video, args.model, args.repeats)
+    if "answering" in args.parts:
+        figures |= feeding.answering(args.checkpoint, args.repeats)
     lines = (f"{name:<32}{_show(value)}" for name, value in figures.items())
     print(json.dumps(figures) if args.json else "\n".join(lines))
 

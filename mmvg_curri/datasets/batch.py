@@ -12,13 +12,15 @@ from mmvg_curri.structures import Query
 
 
 @FUNCTIONS.register_module()
-def collate_queries(samples: Sequence[tuple[Query, np.ndarray]]) -> dict[str, Any]:
+def collate_queries(samples: Sequence[tuple[Query, np.ndarray]] | dict[str, Any]) -> dict[str, Any]:
     """Batch (query, (T, D) clips) pairs, holding each video once.
 
     Returns:
         ``inputs``, the (V, T, D) clips, and ``data_samples``, the B queries. Videos stand
         in order of first appearance.
     """
+    if isinstance(samples, dict):  # The dataset has packed it.
+        return samples
     videos = {query.video_id: clips for query, clips in samples}
     return {
         "inputs": torch.from_numpy(np.stack(list(videos.values()))),

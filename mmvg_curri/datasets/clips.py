@@ -28,14 +28,14 @@ def join_streams(streams: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([l2_normalize(stream) for stream in align_streams(streams)], axis=1)
 
 
-def resample(clips: np.ndarray, num_bins: int) -> np.ndarray:
-    """Average (T, D) clips into (num_bins, D).
+def bin_edges(count: int, num_bins: int) -> np.ndarray:
+    """(num_bins + 1,) the clip at which each bin starts, and `count`. Halves round to even."""
+    return np.round(np.arange(num_bins + 1) * count / num_bins).astype(np.int64)
 
-    Bin k starts at clip round(k * T / num_bins), halves to even. An empty bin repeats the clip
-    at its edge.
-    """
-    count = len(clips)
-    edges = np.round(np.arange(num_bins + 1) * count / num_bins).astype(np.int64)
+
+def resample(clips: np.ndarray, num_bins: int) -> np.ndarray:
+    """Average (T, D) clips into (num_bins, D). An empty bin repeats the clip at its edge."""
+    count, edges = len(clips), bin_edges(len(clips), num_bins)
     if count <= num_bins:
         return clips[np.minimum(edges[:-1], count - 1)]
     return np.add.reduceat(clips, edges[:-1]) / np.diff(edges).astype(clips.dtype)[:, None]

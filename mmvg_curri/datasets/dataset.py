@@ -13,12 +13,15 @@ from tqdm import tqdm
 
 from mmvg_curri.datasets.clips import join_streams, resample
 from mmvg_curri.datasets.manifest import Settings
+from mmvg_curri.datasets.packed import SPARE_ROOM, Packer
 from mmvg_curri.datasets.source import DataSource
 from mmvg_curri.datasets.stores import FeatureStore
 from mmvg_curri.structures import DataRecord, Query, count_repairs
 from mmvg_curri.utils.errors import UserError, some, warn
 
 TRANSPOSED = "; they look transposed, and must be (clips, width)"
+# Videos that are this many times as long as their bins would make a packed batch too large.
+_MOST_PACKED = 4
 
 
 @DATASETS.register_module()
@@ -42,6 +45,7 @@ class GroundingDataset(Dataset):
         splits: The `DataSource` that this is one split of.
         queries, width: The split's queries and the features' width, after `full_init`.
         checksums: Of its "labels" and "features", likewise, to tell later whether they changed.
+        packer: `DataSetupHook` sets one where a GPU prepares the clips in the loader's place.
     """
 
     def __init__(
@@ -65,6 +69,7 @@ class GroundingDataset(Dataset):
         self.queries: list[Query] = []
         self.width = self.total_clips = 0
         self.checksums: dict[str, int] = {}
+        self.packer: Packer | None = None
         self._cache: dict[str, np.ndarray] = {}
 
     @property
@@ -137,6 +142,29 @@ class GroundingDataset(Dataset):
         self.full_init()
         query = self.queries[index]
         return query, self.clips(query.video_id)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any] | dict[str, Any]:
+        """A loader's samples. With a `packer` the whole batch, which collation passes on."""
+        if self.packer is None:
+            return [self[index] for index in indices]
+        queries = [self.queries[index] for index in indices]
+        video_ids = list(dict.fromkeys(query.video_id for query in queries))
+        return {"inputs": self.packer(video_ids), "data_samples": queries}
+
+    @property
+    def can_pack(self) -> bool:
+        """Whether a device can prepare its videos in the loader's place, and would gain by it."""
+        methods = ("__getitem__", "clips", "prepare")
+        ours = all(getattr(type(self), own) is getattr(GroundingDataset, own) for own in methods)
+        videos = len(self.video_ids)
+        small = self.total_clips <= _MOST_PACKED * self.num_clips * videos
+        return ours and small and len(self._cache) < videos
+
+    @property
+    def video_bytes(self) -> float:
+        """About what one video adds to a batch."""
+        packed = self.packer and SPARE_ROOM * self.total_clips / len(self.video_ids)
+        return 4 * self.width * (packed or self.num_clips)
 
     def _check_videos(self) -> None:
         video_ids = self.video_ids

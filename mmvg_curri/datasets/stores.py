@@ -82,6 +82,17 @@ class FeatureStore:
         except (OSError, KeyError) as error:
             raise UserError(f"{where}: cut off or damaged ({first_line(error)})") from None
 
+    def open(self, video_id: str) -> np.ndarray | h5py.Dataset:
+        """The (T, D) entry of a video that `read` has accepted, if possible not yet loaded."""
+        name, entry = str(self.find(video_id)), None
+        if not self.path.is_dir():
+            entry = self._hdf5()[name]
+            if isinstance(entry, h5py.Group):
+                entry = entry[self.key or _choose_key(entry, None, name)]
+        elif self._entries[name].endswith(".npy"):
+            entry = np.load(self.path / self._entries[name], mmap_mode="r", allow_pickle=False)
+        return entry if entry is not None and entry.ndim == 2 else self.read(video_id)
+
     def _list_folder(self) -> dict[str, str]:
         entries: dict[str, str] = {}
         for name in sorted(os.listdir(self.path)):

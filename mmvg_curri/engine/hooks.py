@@ -11,7 +11,7 @@ from mmengine.registry import DATASETS, HOOKS
 from mmengine.runner import Runner
 
 from mmvg_curri.datasets.dataset import source_of
-from mmvg_curri.engine import checkpoints, epochs, preflight
+from mmvg_curri.engine import checkpoints, epochs, feeding, preflight
 from mmvg_curri.engine.wrappers import grounder_of
 from mmvg_curri.evaluation.metric import own_metrics
 from mmvg_curri.evaluation.protocols import scoring
@@ -22,12 +22,18 @@ from mmvg_curri.utils.errors import UserError
 
 @HOOKS.register_module()
 class DataSetupHook(Hook):
-    """Checks every split before training, test splits too, and fits the model to the data."""
+    """Checks every split before training, test splits too, and fits the model to the data.
+
+    Args:
+        resample_on_device: Whether the model's device normalises and resamples the clips, so
+            that the loader only reads them. By default a GPU does.
+    """
 
     # Before EMAHook copies the model.
     priority = "HIGHEST"
 
-    def __init__(self) -> None:
+    def __init__(self, resample_on_device: bool | None = None) -> None:
+        self.resample_on_device = resample_on_device
         self._fine_tuning = False
         self._loaded: dict[str, Any] = {}
 
@@ -47,6 +53,8 @@ class DataSetupHook(Hook):
                 splits[name] = DATASETS.build({**test["dataset"], "split": name, "cache_mb": 0})
                 splits[name].full_init()
         preflight.check_splits_agree(splits)
+        for name in splits.keys() & {"train", "val"}:
+            self._feed(runner, f"{name}_dataloader")
         model.fit_to(splits)
         self._fine_tuning = bool(runner.cfg.get("load_from")) and not compat.resumes(runner)
 
@@ -77,6 +85,20 @@ class DataSetupHook(Hook):
         if not compat.is_training_run(runner):
             model.check_words(dataset)
         _answer_for(runner, runner.test_evaluator)
+        self._feed(runner, "test_dataloader")
+
+    def _before_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, mode: str = "train"
+    ) -> None:
+        feeding.unpack(data_batch, _device(runner))
+
+    def _feed(self, runner: Runner, loader: str) -> None:
+        given = getattr(runner, loader), runner.cfg.get(loader)
+        feeding.set_up(*given, _device(runner), self.resample_on_device)
+
+
+def _device(runner: Runner) -> torch.device:
+    return next(runner.model.parameters()).device
 
 
 def _answer_for(runner: Runner, evaluator: Any) -> None:

@@ -19,6 +19,7 @@ HARMLESS = [
     *(f"*_dataloader.{key}" for key in ("prefetch_factor", "dataset.cache_mb", "dataset.source")),
     *(f"val_evaluator.{key}" for key in ("ranks", "thresholds", "dump")),
     *(f"default_hooks.{name}.*" for name in ("logger", "timer")),
+    "default_hooks.data_setup.resample_on_device",
     *(f"val_dataloader.{key}" for key in ("batch_size", "batch_sampler.*")),
     "model.chunk_size",
     "model.head.context_path",

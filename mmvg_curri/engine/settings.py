@@ -24,8 +24,8 @@ OTHER_KEYS = (
 
 # Arguments of a model's parts that do not change what its weights mean.
 _FREE_ARGUMENTS = (
-    "*_weight dropout nms_threshold context_path iou_range positive_iou score_bias identity_init target_spread "
-    "discount turn_steps num_steps init_cfg file extra_words path key"
+    "*_weight dropout nms_threshold context_path iou_range positive_iou score_bias target_spread "
+    "identity_init discount turn_steps num_steps init_cfg file extra_words path key"
 ).split()
 
 Changes = dict[str, tuple[Any, Any]]

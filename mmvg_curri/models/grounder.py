@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mmengine.model import BaseModel
+from mmengine.model import BaseDataPreprocessor, BaseModel
 from mmengine.optim import OptimWrapper
 from mmengine.registry import MODELS
 from torch import Tensor, cat, device, nn
 
 from mmvg_curri.datasets.batch import video_rows
 from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.datasets.packed import PackedClips
 from mmvg_curri.debias.losses import check_kind
 from mmvg_curri.models import answering, fitting, training
 from mmvg_curri.models.heads.base import HeadOutput
@@ -24,6 +25,14 @@ from mmvg_curri.utils.errors import UserError
 
 def _build_named(configs: Mapping[str, dict | None] | None) -> nn.ModuleDict:
     return nn.ModuleDict({name: MODELS.build(cfg) for name, cfg in (configs or {}).items() if cfg})
+
+
+class _UnpackingPreprocessor(BaseDataPreprocessor):
+    def cast_data(self, data: Any) -> Any:
+        """Take packed clips too, from code that reads the runner's loaders itself."""
+        return (
+            data.unpack(self.device) if isinstance(data, PackedClips) else super().cast_data(data)
+        )
 
 
 @MODELS.register_module()
@@ -67,7 +76,7 @@ class Grounder(BaseModel):
         prior: dict | None = None,
         decoder: dict | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(_UnpackingPreprocessor())
         check_kind(negative_loss)
         if "in_channels" not in backbone:
             raise UserError("model.backbone needs in_channels, the width of the features")

@@ -18,7 +18,7 @@ from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.registries import require_registered
 from mmvg_curri.video.decoding import FrameStream, clip_stream
 
-_FRAMES_AT_ONCE = 16
+FRAMES_AT_ONCE = 16
 
 
 class Extractor(nn.Module, ABC):
@@ -69,7 +69,7 @@ class Extractor(nn.Module, ABC):
         frames = FrameStream(path, self.frame_rate)
         clips = clip_stream(frames, self.clips_per_second, self.clip_frames, self.prepare)
         features: list[np.ndarray] = []
-        for batch in in_batches(clips, max(1, _FRAMES_AT_ONCE // self.clip_frames)):
+        for batch in in_batches(clips, max(1, FRAMES_AT_ONCE // self.clip_frames)):
             stacked = torch.stack([torch.stack(clip) for clip in batch]).to(self._here)
             # A copy, since a small view would pin the large block that it lies in.
             features.extend(self(stacked).float().cpu().numpy().copy())

@@ -34,3 +34,15 @@ def test_the_clip_subset_is_assembled_for_its_config(data):
     clips = np.load(data / "charades_cd_clip/features/val.npy")
     assert (clips.shape, clips.dtype) == ((30, 768), np.float16)
     assert run("check_data", "curri_na/2dtan-small_charades_cd_clip").status == 0
+
+
+def test_the_loading_benchmark_compares_equal_batches():
+    options = ["--cfg-options", "model.backbone.in_channels=8", "train_dataloader.batch_size=2"]
+    figures = json.loads(run("benchmark", "--parts", "loading", "--json", *options).out)
+    assert figures["loading_error"] < 1e-6 and "loading_ratio" in figures
+
+
+def test_the_answering_benchmark_runs(toy_run):
+    options = ["--checkpoint", toy_run / "best.pth", "--repeats", 1, "--json"]
+    figures = json.loads(run("benchmark", "--parts", "answering", *options).out)
+    assert list(figures["queries_a_second"]) == ["test", "predict"]

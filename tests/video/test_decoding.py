@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from videos import grey, noise_video, write_video
+from videos import av, grey, noise_video, write_video
 
 from mmvg_curri import UserError
 from mmvg_curri.video.decoding import FrameStream, clip_stream
@@ -56,3 +56,48 @@ def test_a_cut_off_file_is_not_taken_for_a_short_one(tmp_path, name, options):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(UserError, match=f"{name}: (cut off|cannot decode)"):
         list(FrameStream(path, 1))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_skipping_unseen_frames_changes_no_picture(tmp_path, suffix):
+    picture = (
+        np.random.default_rng(0).integers(0, 255, (4, 6, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    )
+    pictures = [np.roll(picture, index, axis=1) for index in range(150)]
+    times = np.random.default_rng(0).uniform(0.02, 0.08, 150).cumsum().tolist()
+    path = write_video(tmp_path / f"a.{suffix}", pictures, times, b_frames=3)
+    with av.open(path) as file:
+        decoded = list(file.decode(video=0))
+    assert sum(frame.pict_type == av.video.frame.PictureType.B for frame in decoded) > 50
+    frames = FrameStream(path, 2)
+    assert len(list(frames._showings())) < 130
+    for index, ours in enumerate(frames):
+        shown = [f for f in decoded if f.time - decoded[0].time <= (index + 0.5) / 2 + 1e-9][-1]
+        assert np.array_equal(ours, shown.to_ndarray(format="rgb24"))
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    path = write_video(tmp_path / "a.mkv", [grey(40)] * 4)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
+    assert [level(frame) for frame in FrameStream(path, 1)] == [2]
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "webm"])
+def test_a_cut_off_file_with_sound_is_named(shared, suffix):
+    with pytest.raises(UserError, match="cut off at"):
+        list(FrameStream(shared / f"cases/inputs/videos/cut_off_with_audio.{suffix}", 1))
+
+
+def test_bt709_colours_and_mpeg1_are_read_rightly(tmp_path):
+    for name, codec, space in (("a.mp4", "libx264", "ITU709"), ("a.mpg", "mpeg1video", "ITU601")):
+        with av.open(tmp_path / name, "w") as file:
+            stream = file.add_stream(codec, rate=25, width=48, height=32)
+            if space == "ITU709":
+                stream.codec_context.colorspace = 1
+            frame = av.VideoFrame.from_ndarray(grey(0) + np.uint8([30, 200, 60]), format="rgb24")
+            frame = frame.reformat(format="yuv420p", dst_colorspace=space)
+            for frame.pts in range(25):
+                file.mux(stream.encode(frame))
+            file.mux(stream.encode())
+        (picture,) = FrameStream(tmp_path / name, 1)
+        assert picture[16, 24] == pytest.approx([30, 200, 60], abs=5)

@@ -1,65 +1,213 @@
+"""The demo page, in a browser."""
+
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 from support import free_port, own_config, run
-from videos import noise_video, save_image_model
+from videos import noise_video, save_image_model, save_video_text_model
+
+pytest.importorskip("gradio")
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+pytestmark = [
+    pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH"),
+    pytest.mark.xdist_group("demo"),
+]
+
+# The demo command, with an extractor that waits after its first batch while `hold` exists.
+SERVER = """
+import os, sys, time
+from mmvg_curri.cli import main
+from mmvg_curri.video import Extractor
+
+extract = Extractor.extract
+def held(self, path, progress):
+    def wait(seconds):
+        progress(seconds)
+        while os.path.exists("hold"):
+            time.sleep(0.05)
+            progress(seconds)
+    return extract(self, path, wait)
+Extractor.extract = held
+main(["demo", *sys.argv[1:]])
+"""
+VIDEO = "document.querySelector('#player video')"
 
 
-def test_upload_ask_click_and_play_in_a_browser(data):
-    pytest.importorskip("gradio")
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
-    config = own_config(data)
-    shutil.rmtree(data / "features")
-    for seed, name in enumerate("abcdef"):
-        video = noise_video(data / f"videos/{name}.mp4", 30, seed)
-    run(
-        "extract_features",
-        video.parent,
-        data / "features",
-        "--model",
-        save_image_model(data / "vit"),
-    )
-    run("train", config, "--work-dir", data / "run")
+@contextmanager
+def served(folder, *options):
     port = free_port()
-    command = [
-        sys.executable,
-        "-m",
-        "mmvg_curri",
-        "demo",
-        "--port",
-        str(port),
-        "--checkpoint",
-        "run/best.pth",
-    ]
-    env = dict(os.environ, GRADIO_TEMP_DIR=str(data / "uploads"), PYTHONUNBUFFERED="1")
-    server = subprocess.Popen(command, cwd=data, env=env, stdout=subprocess.PIPE, text=True)
+    env = dict(os.environ, GRADIO_TEMP_DIR=str(folder / "uploads"), PYTHONUNBUFFERED="1")
+    command = [sys.executable, "-c", SERVER, "--port", str(port), *options]
+    server = subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True)
     try:
         assert any(f"127.0.0.1:{port}" in line for line in server.stdout)
-        with playwright.sync_playwright() as driver:
-            page = driver.chromium.launch(executable_path=chromium).new_page()
-            page.route(lambda url: "//127.0.0.1" not in url, lambda route: route.abort())
-            page.set_default_timeout(120_000)
-            page.goto(f"http://127.0.0.1:{port}")
-            page.set_input_files("#player input[type=file]", video)
-            page.wait_for_function("document.querySelector('#player video')?.readyState > 1")
-            page.get_by_placeholder("a red car").fill("<b>the door</b>")
-            page.keyboard.press("Enter")
-            page.wait_for_selector(".moment")
-            assert "<b>the door</b>" in page.inner_text("#moments")
-            moment = max(
-                page.locator(".moment").all(), key=lambda m: float(m.get_attribute("data-start"))
-            )
-            start = float(moment.get_attribute("data-start"))
-            moment.click()
-            state = "(v => [v.played.length && v.played.start(0), v.currentTime])"
-            state += "(document.querySelector('#player video'))"
-            page.wait_for_function(f"{state}[1] > {start + 0.2}")
-            assert start > 0 and page.evaluate(state)[0] == pytest.approx(start, abs=0.3)
+        yield f"http://127.0.0.1:{port}"
     finally:
         server.kill()
         server.communicate()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("demo")
+
+
+@pytest.fixture(scope="module")
+def url(folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMVG_DATA", str(folder))
+        config = own_config(folder)
+        shutil.rmtree(folder / "features")
+        for seed, name in enumerate("abcdef"):
+            video = noise_video(folder / f"videos/{name}.mp4", 30, seed)
+        model = save_image_model(folder / "vit")
+        run("extract_features", video.parent, folder / "features", "--model", model)
+        assert run("train", config, "--work-dir", folder / "run").status == 0
+    with served(folder, "--checkpoint", "run/best.pth") as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=CHROMIUM)
+
+
+def visit(browser, url):
+    page = browser.new_page(viewport={"width": 390, "height": 900})
+    page.route(lambda url: "//127.0.0.1" not in url, lambda route: route.abort())
+    page.set_default_timeout(120_000)
+    expect.set_options(timeout=120_000)
+    page.goto(url)
+    return page
+
+
+@pytest.fixture
+def page(browser, url, folder):
+    page = visit(browser, url)
+    yield page
+    (folder / "hold").unlink(missing_ok=True)
+    page.close()
+
+
+def upload(page, path):
+    if page.locator("#player video, #player .notice").count():
+        page.locator("#upload").get_by_label("Clear").click()
+        expect(page.locator("#player video, #player .notice")).to_have_count(0)
+    page.set_input_files("#upload input[type=file]", path)
+    page.wait_for_selector("#player video, #player .notice")
+
+
+def ask(page, sentence):
+    page.get_by_placeholder("a red car").fill(sentence)
+    page.get_by_role("button", name="Find").click()
+
+
+def moment_of(page, key):
+    def span(moment):
+        return [float(moment.get_attribute(f"data-{end}")) for end in ("start", "end")]
+
+    page.wait_for_selector(".moment")
+    moment = max(page.locator(".moment").all(), key=lambda moment: key(*span(moment)))
+    return moment, *span(moment)
+
+
+def test_a_click_plays_its_moment_and_the_playhead_follows(page, folder):
+    upload(page, folder / "videos/a.mp4")
+    ask(page, "<b>the door</b>")
+    moment, start, end = moment_of(page, lambda start, end: (0 < start and end < 29, start - end))
+    assert "<b>the door</b>" in page.inner_text("#moments") and start > 0
+    assert not page.get_by_role("button", name="trim").count()
+    page.evaluate(f"{VIDEO}.playbackRate = 4")
+    moment.click()
+    page.wait_for_function(f"{VIDEO}.paused && {VIDEO}.currentTime >= {end}")
+    assert page.evaluate(f"{VIDEO}.played.start(0)") == pytest.approx(start, abs=0.3)
+    at = page.evaluate(f"{VIDEO}.currentTime")
+    track, head = (moment.locator(part).bounding_box() for part in (".track", ".playhead"))
+    assert at < 30 and (head["x"] - track["x"]) / track["width"] == pytest.approx(at / 30, abs=0.03)
+
+    # Once the visitor takes over, the moment's end no longer holds.
+    moment.click()
+    page.wait_for_function(f"!{VIDEO}.paused && !{VIDEO}.seeking")
+    page.evaluate(f"{VIDEO}.pause(); {VIDEO}.currentTime = {end - 1.5}")
+    page.wait_for_function(f"!{VIDEO}.seeking")
+    page.evaluate(f"{VIDEO}.play()")
+    page.wait_for_function(f"{VIDEO}.paused")
+    assert page.evaluate(f"{VIDEO}.ended")
+
+
+def test_the_timeline_fits_a_phone(page, folder):
+    upload(page, folder / "videos/a.mp4")
+    ask(page, "the door")
+    moment, start, end = moment_of(page, lambda start, end: end)
+    track, bar = (moment.locator(part).bounding_box() for part in (".track", ".bar"))
+    assert track["width"] > 250 and (bar["y"], bar["height"]) == (track["y"], track["height"])
+    assert bar["x"] - track["x"] == pytest.approx(track["width"] * start / 30, abs=1)
+    assert bar["width"] == pytest.approx(track["width"] * (end - start) / 30, abs=1)
+    tick = page.locator(".axis span", has_text="10 s").bounding_box()
+    assert tick["x"] - track["x"] == pytest.approx(track["width"] / 3, abs=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_new_video_ends_the_search_in_the_old_one(page, folder):
+    (folder / "hold").touch()
+    upload(page, noise_video(folder / "old.mp4", 40, 7))
+    ask(page, "the door")
+    expect(page.locator("#moments progress")).to_have_attribute("max", "40.0")
+    expect(page.locator("#moments [role=status]")).to_contain_text("16 s of 40 s")
+    upload(page, noise_video(folder / "new.mp4", 20, 8))
+    ask(page, "a book")
+    # The old video is still held, so this shows that its work was dropped.
+    expect(page.locator("#moments [role=status]")).to_contain_text("16 s of 20 s")
+    (folder / "hold").unlink()
+    expect(page.locator("#moments q")).to_have_text("a book")
+    expect(page.locator("#moments")).to_contain_text("lasts 20.0 s")
+
+
+def test_a_corrected_sentence_is_the_one_answered(page, folder):
+    (folder / "hold").touch()
+    upload(page, noise_video(folder / "slow.mp4", 20, 9))
+    ask(page, "the dor")
+    page.wait_for_selector("#moments progress")
+    with page.expect_response("**/queue/join*"):
+        ask(page, "the door")
+    (folder / "hold").unlink()
+    expect(page.locator("#moments q")).to_have_text("the door")
+    page.wait_for_timeout(1000)
+    assert page.inner_text("#moments q") == "the door"
+
+
+def test_a_format_that_the_browser_lacks_gets_a_lasting_note(page, folder):
+    upload(page, folder / "videos/a.mp4")
+    page.wait_for_function(f"{VIDEO}.readyState > 0")
+    assert not page.is_visible("#unplayable")
+    upload(page, noise_video(folder / "part 2 #1.mp4", 10, codec="mpeg4"))
+    ask(page, "the door")
+    page.locator(".moment").first.click()
+    expect(page.locator("#unplayable")).to_be_visible()
+
+
+def test_slips_get_a_plain_message_before_any_work(page, folder):
+    (folder / "hold").touch()
+    (folder / "notes.mp4").write_text("no video")
+    upload(page, folder / "notes.mp4")
+    assert page.inner_text("#player [role=alert]").startswith("notes.mp4: cannot decode it")
+    upload(page, noise_video(folder / "unread.mp4", 20, 10))
+    ask(page, " ")
+    expect(page.locator("#moments [role=alert]")).to_have_text("Type a sentence first.")
+
+
+def test_the_training_free_scorer_says_that_it_always_answers(browser, tmp_path):
+    with served(tmp_path, "--model", save_video_text_model(tmp_path / "xclip")) as url:
+        page = visit(browser, url)
+        upload(page, noise_video(tmp_path / "a.mp4", 8))
+        ask(page, "an elephant")
+        expect(page.locator(".unsure .notice")).to_contain_text("always answers")
+        expect(page.locator(".unsure .notice")).to_contain_text("cosine")
+        page.close()

@@ -1,5 +1,6 @@
 """Small generated videos, and a tiny image model."""
 
+import json
 from fractions import Fraction
 
 import numpy as np
@@ -8,18 +9,21 @@ import torch
 
 av = pytest.importorskip("av")
 transformers = pytest.importorskip("transformers")
+SIZES = dict(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)
 
 
 def grey(level):
     return np.full((32, 48, 3), level, np.uint8)
 
 
-def write_video(path, pictures, times=None, rotation=0, **options):
+def write_video(path, pictures, times=None, rotation=0, codec="libx264", b_frames=0, **options):
     """Picture i appears at times[i] seconds; by default four a second."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as file:
         height, width = pictures[0].shape[:2]
-        stream = file.add_stream("libx264", rate=4, width=width, height=height, options={"bf": "0"})
+        stream = file.add_stream(
+            codec, rate=4, width=width, height=height, options={"bf": str(b_frames)}
+        )
         stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
@@ -36,12 +40,49 @@ def noise_video(path, seconds, seed=0, **options):
     return write_video(path, pictures, **options)
 
 
-def save_image_model(folder):
+def save_image_model(folder, seed=0):
     """A ViT of width 32 with random weights."""
-    torch.manual_seed(0)
-    sizes = dict(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)
-    transformers.ViTModel(transformers.ViTConfig(image_size=32, **sizes)).save_pretrained(folder)
+    torch.manual_seed(seed)
+    transformers.ViTModel(transformers.ViTConfig(image_size=32, **SIZES)).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(
         '{"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}'
     )
+    return folder
+
+
+def _save_processor(folder, kind):
+    size = {"height": 32, "width": 32}
+    settings = {"image_processor_type": kind, "size": {"shortest_edge": 32}, "crop_size": size}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+
+
+def save_tokenizer(folder):
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] a an the door elephant person opens".split()
+    vocabulary = {word: index for index, word in enumerate(words)}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+
+
+def save_video_model(folder):
+    """A VideoMAE that takes four frames."""
+    torch.manual_seed(0)
+    config = transformers.VideoMAEConfig(image_size=32, num_frames=4, **SIZES)
+    transformers.VideoMAEModel(config).save_pretrained(folder)
+    _save_processor(folder, "VideoMAEImageProcessor")
+    return folder
+
+
+def save_video_text_model(folder):
+    """An X-CLIP that takes four frames."""
+    torch.manual_seed(0)
+    vision = dict(SIZES, image_size=32, patch_size=16, num_frames=4)
+    vision |= {f"mit_{name}": size for name, size in SIZES.items()}
+    config = transformers.XCLIPConfig(
+        text_config=dict(SIZES, vocab_size=16, bos_token_id=2, eos_token_id=3, pad_token_id=0),
+        vision_config=vision,
+        projection_dim=32,
+        prompt_num_attention_heads=2,
+    )
+    transformers.XCLIPModel(config).save_pretrained(folder)
+    _save_processor(folder, "VideoMAEImageProcessor")
+    save_tokenizer(folder)
     return folder

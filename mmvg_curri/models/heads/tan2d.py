@@ -1,6 +1,7 @@
 """2D-TAN (Zhang et al., AAAI 2020)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -59,7 +60,8 @@ class TAN2D(GroundingHead):
         self.offsets = nn.Linear(channels, 2) if offset_weight else None
         if score_bias is not None:
             nn.init.constant_(self.score.bias, score_bias)
-        for conv in self.context.convs if identity_init else []:
+        convs: Any = self.context.convs
+        for conv in convs if identity_init else []:
             # Each layer divides by the cells in its window.
             conv.weight.data += kernel_size**2 * nn.init.dirac_(torch.empty_like(conv.weight))
             nn.init.zeros_(conv.bias)

@@ -1,0 +1,143 @@
+"""Whether loading, extraction and table answering keep up with the bare work inside them."""
+
+import io
+import tempfile
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import h5py
+import numpy as np
+import torch
+from mmengine.config import Config
+from torch.utils.data import DataLoader
+
+from mmvg_curri.apis import runs
+from mmvg_curri.apis.answering import Videos, answer_table
+from mmvg_curri.apis.configs import data_source
+from mmvg_curri.apis.inferencer import GroundingInferencer
+from mmvg_curri.apis.stored_config import stored_config
+from mmvg_curri.benchmark.sides import clock
+from mmvg_curri.datasets.annotations import write_annotations
+from mmvg_curri.datasets.batch import collate_queries
+from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri.datasets.packed import Packer
+from mmvg_curri.engine.cpu import tune_cpu
+from mmvg_curri.structures import Query
+from mmvg_curri.utils.devices import usable_device
+from mmvg_curri.video.decoding import FrameStream, clip_stream
+from mmvg_curri.video.extractors import FRAMES_AT_ONCE, build_extractor
+from mmvg_curri.video.hugging_face import model_settings
+
+Figures = dict[str, Any]
+
+_BATCHES, _KEY = 4, "features"
+
+
+def _over(name: str, ours: Sequence[float], bare: Sequence[float]) -> Figures:
+    ratios = [own / other for own, other in zip(ours, bare, strict=True)]
+    return {
+        f"{name}_ratio": median(ratios),
+        f"{name}_ratio_range": [min(ratios), max(ratios)],
+        f"{name}_seconds": {"bare": median(bare), "ours": median(ours)},
+    }
+
+
+class _Turns(torch.utils.data.Dataset):
+    """Item i times three ways to make one batch, inside a real data worker."""
+
+    def __init__(self, dataset: GroundingDataset, size: int, turns: int) -> None:
+        self.dataset, self.size, self.turns = dataset, size, turns
+        self.packer = Packer(dataset.splits, dataset.num_clips, buffers=3)
+
+    def __len__(self) -> int:
+        return self.turns
+
+    def __getitem__(self, turn: int) -> tuple[float, ...]:
+        rows = range(turn % _BATCHES * self.size, (turn % _BATCHES + 1) * self.size)
+        with h5py.File(self.dataset.stores[0].path) as store:
+            start = perf_counter()
+            held: Any = [store[str(row)][_KEY][()] for row in rows]
+            seconds = [perf_counter() - start]
+        for packer in (self.packer, None):
+            self.dataset.packer = packer
+            del held
+            start = perf_counter()
+            held = collate_queries(self.dataset.__getitems__(rows))["inputs"]
+            if packer is None:
+                held.share_memory_()  # As the loader would, where a packed batch already is.
+            seconds.append(perf_counter() - start)
+        return tuple(seconds)
+
+
+def loading(cfg: Config, mean_clips: int, repeats: int) -> Figures:
+    """A worker's time for a batch from simulated HDF5, over the bare read of its entries."""
+    tune_cpu()
+    size, width = cfg.train_dataloader.batch_size, cfg.model.backbone.in_channels
+    random = np.random.default_rng(0)
+    counts = random.integers(mean_clips // 4, mean_clips * 7 // 4, _BATCHES * size)
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+        with h5py.File(f"{folder}/features.hdf5", "w") as store:
+            for row, count in enumerate(counts):
+                store[f"{row}/{_KEY}"] = random.random((count, width), np.float32)
+        queries = (Query(row, str(row), "a", ((1, 2),), 30) for row in range(len(counts)))
+        write_annotations(f"{folder}/test.jsonl", queries)
+        files = {"test": f"{folder}/test.jsonl"}, f"{folder}/features.hdf5"
+        dataset = GroundingDataset(*files, feature_key=_KEY, cache_mb=0)
+        dataset.full_init()
+        turns = _Turns(dataset, size, _BATCHES * (repeats + 1))
+        bare, packed, whole = zip(
+            *list(DataLoader(turns, None, num_workers=1))[_BATCHES:], strict=True
+        )
+        exact = collate_queries([dataset[row] for row in range(size)])["inputs"]
+        dataset.packer = turns.packer
+        ours = collate_queries(dataset.__getitems__(range(size)))["inputs"].unpack(usable_device())
+    return {
+        **_over("loading", packed, bare),
+        **_over("loading_on_cpu", whole, bare),
+        "loading_error": float((ours.cpu() - exact).abs().max() / exact.abs().max()),
+        "loading_batch_megabytes": size * dataset.video_bytes / 2**20,
+    }
+
+
+@torch.no_grad()
+def extraction(video: Path, model: str, repeats: int) -> Figures:
+    """Extracting a video, over the model alone on the same frames, prepared beforehand."""
+    extractor = build_extractor(model_settings(model), model)
+    frames = FrameStream(video, extractor.frame_rate)
+    stream = clip_stream(frames, 1.0, extractor.clip_frames, extractor.prepare)
+    clips = torch.stack([torch.stack(clip) for clip in stream])
+    bare, ours = [], []
+    for _ in range(repeats):
+        start = clock()
+        for batch in clips.split(max(1, FRAMES_AT_ONCE // extractor.clip_frames)):
+            extractor(batch.to(usable_device())).cpu()
+        middle = clock()
+        extractor.extract(video)
+        bare.append(middle - start)
+        ours.append(clock() - middle)
+    return {**_over("extraction", ours, bare), "extraction_video_seconds": frames.duration}
+
+
+def answering(checkpoint: str, repeats: int) -> Figures:
+    """``predict`` on a checkpoint's last split, over ``test`` on it. Each loads model and data."""
+    cfg = stored_config(checkpoint)
+    source = data_source(cfg)
+    split = source.scored_names[-1]
+    queries, places = source.read(split), [store.path for store in source.stores]
+    tested, asked = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        cfg.merge_from_dict({"work_dir": folder, "log_level": "ERROR"})
+        for _ in range(repeats + 1):
+            runner, start = runs.build_runner(cfg), clock()
+            runs.test(runner, checkpoint, [split])
+            middle = clock()
+            with redirect_stderr(io.StringIO()):
+                answer_table(GroundingInferencer(checkpoint), queries, Videos(places))
+            tested.append(middle - start)
+            asked.append(clock() - middle)
+    rates = {"test": len(queries) / median(tested[1:]), "predict": len(queries) / median(asked[1:])}
+    return {**_over("answering", asked[1:], tested[1:]), "queries_a_second": rates}

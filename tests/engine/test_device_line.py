@@ -1,0 +1,49 @@
+import pkgutil
+
+import pytest
+import torch
+from support import tiny_model
+
+from mmvg_curri.utils import compat, devices
+from mmvg_curri.utils.errors import DataWarning
+
+
+@pytest.mark.filterwarnings("error::mmvg_curri.utils.errors.DataWarning")
+def test_a_card_that_torch_cannot_use_is_named(tmp_path, monkeypatch):
+    (tmp_path / "version").touch()
+    monkeypatch.setattr(devices, "_DRIVER_FILE", tmp_path / "version")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert devices.device_line().startswith("Device: CPU, 1 thread")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    with pytest.warns(DataWarning, match="torch sees no card.*needs a driver for CUDA 13.0"):
+        devices.device_line()
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "V100")
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_120", "compute_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (8, 9))
+    devices.device_line()
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 0))
+    with pytest.warns(DataWarning, match="no kernels for the V100"):
+        devices.device_line()
+
+
+def test_an_overwritten_mmcv_is_named(monkeypatch):
+    monkeypatch.setattr(devices, "version", {"mmcv": "2.0.1", "mmcv-lite": "2.1.0"}.get)
+    with pytest.warns(DataWarning, match="install mmcv==2.0.1 again"):
+        devices.device_line()
+
+
+def test_an_apple_gpu_is_left_aside(monkeypatch):
+    monkeypatch.setattr("mmengine.device.utils.DEVICE", "mps")
+    assert devices.device_name().startswith("CPU")
+    with pytest.warns(DataWarning, match="Apple"):
+        assert tiny_model().to("mps").data_preprocessor.device.type == "cpu"
+
+
+def test_mmengine_finds_modules_without_the_function_that_python_removed(monkeypatch):
+    monkeypatch.delattr(pkgutil, "find_loader")
+    compat.mend_mmengine()
+    assert pkgutil.find_loader("json") and pkgutil.find_loader("json.nothing") is None
