@@ -87,7 +87,12 @@ def like(tensor):
 @contextmanager
 def other_device():
     """Inside, `DEVICE` holds values, and is the one that MMEngine chooses."""
-    autocast = torch.autocast.__init__
+    autocast, load = torch.autocast.__init__, torch.load
+
+    def load_there(file, map_location=None, **options):
+        loaded = load(file, "cpu", **options)
+        there = str(map_location) == "meta"
+        return tree_map_only(torch.Tensor, Elsewhere, loaded) if there else loaded
 
     def autocast_on_cpu(self, device_type, *args, **kwargs):
         autocast(self, "cpu", *args, **kwargs)
@@ -95,6 +100,7 @@ def other_device():
     with (
         patch("mmengine.device.utils.DEVICE", "meta"),
         patch.object(torch.autocast, "__init__", autocast_on_cpu),
+        patch("torch.load", load_there),
         Operations(),
         Literals(),
     ):

@@ -13,6 +13,7 @@ from mmvg_curri import GroundingInferencer
 from mmvg_curri.moments.grid import candidate_mask
 from mmvg_curri.ops import MapContext
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*to a meta parameter")  # The stand-in's name.
 EXTRAS = dict(
     moves={name: dict(type=f"{name.title()}Video") for name in ("roll", "crop", "pad")},
     batch_losses=dict(contrast=dict(type="InBatchContrast")),

@@ -24,7 +24,7 @@ def long_videos(checkpoint: str, minutes: tuple[int, int] = (10, 100)) -> dict[s
     for length in minutes:
         with tempfile.TemporaryDirectory() as folder, Process() as process:
             if all(data.extractors):
-                _write_video(path := Path(folder, "long.mp4"), 60 * length)
+                write_video(path := Path(folder, "long.mp4"), 60 * length)
             else:
                 shape = round(60 * length * (data.clips_per_second or 1)), width
                 clips = np.random.default_rng(0).standard_normal(shape, np.float32)
@@ -35,7 +35,8 @@ def long_videos(checkpoint: str, minutes: tuple[int, int] = (10, 100)) -> dict[s
     return {**figures, "long_over_short": {name: long[name] / short[name] for name in long}}
 
 
-def _write_video(path: Path, seconds: int) -> None:
+def write_video(path: str | Path, seconds: int) -> None:
+    """Generate a small video that fades from black to white, again and again."""
     av = import_extra("av", "video")
     with av.open(str(path), "w") as file:
         stream = file.add_stream("mpeg4", rate=_FPS, width=_WIDTH, height=_HEIGHT)

@@ -111,7 +111,7 @@ class RunsCode:
         self.path = path
 
     def __reduce__(self):
-        return Path.touch, (self.path,)
+        return open, (str(self.path), "w")
 
 
 RECOGNIZERS = {
