@@ -1,3 +1,4 @@
+# Narrowed, and tuned on val. A short context keeps the attention from blurring the window.
 _base_ = "../tan2d/2dtan-small_charades_cd_clip.py"
 
 model = dict(
@@ -7,11 +8,12 @@ model = dict(
         type="ACRN",
         channels=64,
         num_units=16,
+        lengths=[0.25, 0.3125, 0.375, 0.5],
+        context=0.0625,
         pooling=4,
         hidden=64,
-        lengths=[0.25, 0.3125, 0.375, 0.5],
     ),
 )
-train_cfg = dict(max_epochs=14)
+train_cfg = dict(max_epochs=10)
 train_dataloader = dict(batch_size=32)
 optim_wrapper = dict(optimizer=dict(lr=3e-3))

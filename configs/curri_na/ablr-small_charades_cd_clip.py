@@ -1,4 +1,4 @@
-# The paper's recipe, with its stages scaled from 30 epochs to 12. Not yet tuned.
+# The paper's recipe, with its stages scaled from 30 epochs to 12.
 _base_ = ["../ablr/ablr-small_charades_cd_clip.py", "../_base_/negatives.py"]
 
 model = dict(negatives=_base_.paper_negatives)

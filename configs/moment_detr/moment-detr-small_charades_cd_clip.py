@@ -1,3 +1,4 @@
+# Narrowed, and tuned on val. Saliency needs more weight, or the queries learn the prior alone.
 _base_ = "../tan2d/2dtan-small_charades_cd_clip.py"
 
 model = dict(

@@ -1,3 +1,4 @@
+import csv
 import importlib.util
 import math
 import subprocess
@@ -8,11 +9,12 @@ import pytest
 import torch
 from mmengine.config import Config
 from mmengine.runner import Runner
-from support import ROOT, TOY, same_weights, weights_of, write_stand_ins
+from support import ROOT, TOY, own_config, run, same_weights, weights_of, write_stand_ins
 
 from mmvg_curri import UserError, find_config
 from mmvg_curri.apis import runs
 from mmvg_curri.apis.ablation import paper_rows
+from mmvg_curri.apis.ablation_rows import recipe_rows
 from mmvg_curri.apis.configs import load_config
 
 SHIPPED = sorted(
@@ -35,6 +37,8 @@ def test_every_shipped_config_steps_when_narrowed(name, data):
         stage.start = 1
     if cfg.model.backbone.type == "ComponentBackbone":
         cfg.model.backbone.in_channels = min(cfg.model.backbone.in_channels, 384)  # A quick fit.
+    if cfg.model.head.type == "ACRN":
+        cfg.model.head.pooling = 2
     if "negative_filter" in cfg.model:
         cfg.model.negative_filter.threshold = 2  # The stand-in videos all have the same sentences.
     cfg.work_dir = str(data / "run")
@@ -88,6 +92,31 @@ def test_the_paper_table_equals_the_shipped_ablations():
     for name in list(rows)[1:5]:
         shipped = load_config(f"2dtan_charades_cd_{name.split(',')[0]}")
         assert rows[name].to_dict() == shipped.to_dict()
+
+
+def test_the_three_recipes_of_a_model():
+    rows = recipe_rows(load_config("curri_na/evidence-paper_charades_cd_clip"))
+    assert list(rows) == ["none", "negatives", "prior, contrast, decoder"]
+    shipped = load_config("curri_na/evidence_charades_cd_clip").model
+    ours = rows["prior, contrast, decoder"]
+    assert all(ours.model[part] == shipped[part] for part in shipped)
+    stages = ours.default_hooks.curriculum.stages
+    assert [name for name in stages if stages[name]] == ["contrast"]
+    *_, (name, ablr) = recipe_rows(load_config("curri_na/ablr_charades_cd")).items()
+    assert name == "contrast" and not ablr.model.keys() & {"prior", "decoder"}
+
+
+def test_a_table_of_recipes_compares_each_model_with_itself(data):
+    configs = [own_config(data).rename(data / "tan_own.py")]
+    head = "model = dict(head=dict(_delete_=True, type='ABLR', channels=32, num_units=16))"
+    configs.append(own_config(data, head).rename(data / "ablr_own.py"))
+    options = ["--seeds", 0, "--metrics", "mIoU", "--format", "csv", "--work-dir", data / "sweep"]
+    result = run("ablate", *configs, "--recipes", *options)
+    rows = {row["row"]: row for row in csv.DictReader(result.out.splitlines())}
+    assert list(rows)[2:4] == ["tan: prior, contrast, decoder", "ablr: none"] and len(rows) == 6
+    gain = float(rows["ablr: contrast"]["mean"]) - float(rows["ablr: none"]["mean"])
+    assert float(rows["ablr: contrast"]["difference"]) == pytest.approx(gain)
+    assert rows["ablr: none"]["difference"] == ""
 
 
 def test_an_ambiguous_name_lists_the_choices():

@@ -12,6 +12,7 @@ from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.engine.wrappers import CpuAmpOptimWrapper
 from mmvg_curri.models.backbones import TemporalConvBackbone
 from mmvg_curri.models.grounder import Grounder
+from mmvg_curri.models.heads.tan2d import TAN2D
 from mmvg_curri.moments.iou import temporal_iou
 
 
@@ -133,3 +134,12 @@ def test_the_convolution_backbone_sees_three_units_to_each_side():
     clips = torch.randn(1, 32, 4, requires_grad=True)
     TemporalConvBackbone(4, 32, num_units=16)(clips)[0, 8].sum().backward()
     assert clips.grad[0].abs().sum(dim=1).nonzero()[:, 0].tolist() == list(range(10, 24))
+
+
+@pytest.mark.parametrize("helped", [False, True])
+def test_only_a_deep_stack_that_starts_near_the_identity_passes_its_input_on(helped):
+    torch.manual_seed(0)
+    head = TAN2D(channels=8, num_units=8, scales=[8], identity_init=helped)
+    first, second = (head.context(torch.rand(1, 36, 8)).detach() for _ in range(2))
+    change = float((first - second).abs().mean())
+    assert change > 0.1 if helped else change < 1e-6

@@ -172,6 +172,7 @@ def _empty(windows: Tensor) -> Tensor:
 
 
 def _unit(values: Tensor) -> Tensor:
+    # Entries of about 1: at length 1, a narrow model takes too many steps to read them.
     return F.normalize(values, dim=1).relu() * values.shape[1] ** 0.5
 
 

@@ -1,0 +1,6 @@
+# Not yet trained.
+_base_ = ["../_base_/datasets/charades_cd.py", "../_base_/models/tsp_prl.py"]
+
+train_cfg = dict(max_epochs=30)
+train_dataloader = dict(batch_size=16)
+optim_wrapper = dict(optimizer=dict(lr=1e-3))
