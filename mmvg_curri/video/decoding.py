@@ -131,7 +131,9 @@ def stated_duration(path: Path) -> float:
 def _open(av: Any, path: Path) -> Any:
     # A playlist posing as a video must not make us fetch anything.
     options = {"protocol_whitelist": "file"}
-    return av.open(str(path.absolute()), options=options, metadata_errors="replace")
+    # Before version 19, av fails on a tag that is not UTF-8 unless told otherwise.
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+    return av.open(str(path.absolute()), options=options, **lenient)
 
 
 def _upright(frame: Any) -> np.ndarray:
