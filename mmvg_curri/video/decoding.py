@@ -55,7 +55,7 @@ class FrameStream:
                 usual_gap = 1 / float(stream.guessed_rate or 25)
                 origin = (file.start_time or 0) / av.time_base
                 shown, since, others_end = None, -usual_gap, 0.0
-                stream.thread_type = "AUTO"
+                stream.codec_context.thread_type = "AUTO"
                 # Other containers may stamp packets in the order of decoding, or not at all.
                 stamped = file.format.name.startswith(("mov,", "matroska,"))
                 for packet, later in _looking_ahead(file.demux(), stream.index):
