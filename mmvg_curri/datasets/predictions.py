@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -52,11 +53,13 @@ def write_prediction_table(
 
 def read_predictions(path: str | Path, queries: Sequence[Query]) -> list[Ranked]:
     """The answers to `queries`, in their order. Each needs exactly one row."""
-    wanted = {str(query.qid): query for query in queries}
+    wanted = {_id(query.qid): query for query in queries}
+    if len(wanted) < len(queries):
+        raise UserError(f"{path}: the labels have ids that differ only in a final .0; rename them")
     found: dict[str, Ranked] = {}
     reworded = []
     for row in _rows(Path(path)):
-        where, qid = row.where, str(identifier(row["qid"], row.where, "qid"))
+        where, qid = row.where, _id(identifier(row["qid"], row.where, "qid"))
         check_format_version(row, FORMAT_VERSION, where)
         if qid in found:
             raise UserError(f"{where}: a second prediction for query {qid!r}")
@@ -87,9 +90,9 @@ def split_of(path: str | Path, splits: Mapping[str, Sequence[Query]]) -> str:
     row = next(_rows(Path(path)), None)
     if row is None:
         raise UserError(f"{path}: holds no predictions")
-    qid = str(identifier(row["qid"], row.where, "qid"))
+    qid = _id(identifier(row["qid"], row.where, "qid"))
     for name, queries in splits.items():
-        if any(str(query.qid) == qid and _is_about(row, query) for query in queries):
+        if any(_id(query.qid) == qid and _is_about(row, query) for query in queries):
             return name
     raise UserError(f"{row.where}: query {qid!r} is in none of the splits {', '.join(splits)}")
 
@@ -115,6 +118,11 @@ def signs_of_misreading(queries: Sequence[Query], ranked: Sequence[Ranked]) -> I
             f"in {count} of {len(scored)} rows the last answer scores above the first, so the "
             "order looks reversed; recall takes the first as the best"
         )
+
+
+def _id(qid: object) -> str:
+    """A data frame may have written the id 7 into a table as 7.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", str(qid))
 
 
 def _rows(path: Path) -> Iterator[Fields]:

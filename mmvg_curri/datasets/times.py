@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from unicodedata import normalize
 
 from mmvg_curri.datasets.tables import Row
 from mmvg_curri.utils.errors import UserError
@@ -18,6 +19,8 @@ def read_times(rows: Sequence[Row], names: Sequence[str]) -> list[list[float]]:
     A number such as 1.200 is read by the file's other times, and refused where that reading
     fits the rows no better than the other one.
     """
+    # Chinese and Japanese keyboards type full-width digits and marks.
+    rows = [(at, {name: normalize("NFKC", row[name]) for name in names}) for at, row in rows]
     marks = decimal_marks(row[name] for _, row in rows for name in names)
 
     def read(marks: set[str]) -> list[list[float]]:

@@ -178,3 +178,12 @@ def test_the_shared_cases(case, name, arguments):
     case(name)
     scores = json.loads(run("score", *arguments.split(), "--json").out)
     assert (scores["R1@0.7"], scores["mIoU"]) == pytest.approx((66.67, 59.44), abs=0.01)
+
+
+def test_full_width_digits_and_ids_from_a_data_frame(tmp_path):
+    labels = tmp_path / "labels.csv"
+    labels.write_text(
+        "qid,video,start,end,sentence,duration\n7.0,a,１．５,０：１０,he sits,30\n", "utf-8"
+    )
+    answers = write_rows(tmp_path / "p.jsonl", [dict(qid=7, pred_relevant_windows=[[1.5, 10]])])
+    assert json.loads(run("score", answers, labels, "--json").out)["mIoU"] == 100
