@@ -6,8 +6,9 @@ model = dict(
     backbone=dict(type="ComponentBackbone", members=1),
     text_encoder=dict(bidirectional=True, mean_pooling=True),
     head=dict(
-        _delete_=True, type="ABLR", channels=64, num_units=16, dropout=0.2, attention_weight=0.5
+        _delete_=True, type="ABLR", channels=64, num_units=16, dropout=0.2, attention_weight=2
     ),
 )
-train_cfg = dict(max_epochs=12)
-optim_wrapper = dict(optimizer=dict(lr=6e-3))
+train_cfg = dict(max_epochs=10)
+train_dataloader = dict(batch_size=32)
+optim_wrapper = dict(optimizer=dict(lr=3e-3))

@@ -47,6 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Finish the sweep, write its table in all three forms, and print one."""
+    with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
+        table = _table(args)
+    print(table, end="")
+
+
+def _table(args: argparse.Namespace) -> str:
     from mmvg_curri.apis import ablation
     from mmvg_curri.apis.ablation_rows import recipe_rows
     from mmvg_curri.apis.configs import data_source, input_files, protocol_caption, scoring_options
@@ -90,8 +96,7 @@ def run(args: argparse.Namespace) -> None:
     for name, mark in (("md", "Mean"), ("tex", "tabular"), ("csv", "format_version")):
         check_output(folder / f"table.{name}", inputs, mark)
     options.name_device()
-    with redirect_stdout(sys.stderr):  # Leaves stdout to the table.
-        results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
+    results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
     references = dict.fromkeys(rows, reference) | ({} if args.reference else own_references)
     cells = seed_tables.summarize(results, splits, metrics, references)
     captions = {name: protocol_caption(cfg) for name, cfg in rows.items()}
@@ -105,7 +110,7 @@ def run(args: argparse.Namespace) -> None:
     }
     for name, text in tables.values():
         write_text(folder / name, text)
-    print(tables[args.format][1], end="")
+    return tables[args.format][1]
 
 
 def _short_names(names: list[str]) -> list[str]:
