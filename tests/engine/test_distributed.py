@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from support import ROOT, free_port, own_config, run, write_annotations, write_store
 
+from mmvg_curri.apis import predicting
 from mmvg_curri.datasets.sampler import WholeBatchSampler
 
 # Rank 0 sees only video "a", and rank 1 two videos, so only rank 1 has cross-video negatives.
@@ -50,6 +51,20 @@ def table(output):
 def test_ranks_take_whole_batches_in_turn():
     ranks = [SimpleNamespace(dataset=range(5), rank=rank, world_size=2) for rank in (0, 1)]
     assert [list(WholeBatchSampler(rank, 2)) for rank in ranks] == [[[0, 1], [4]], [[2, 3], [0, 1]]]
+
+
+def test_ranks_share_the_closing_work_on_val(monkeypatch):
+    gathered, seen = [], []
+
+    def gather(own):
+        gathered.append(own)
+        return gathered
+
+    monkeypatch.setattr(predicting, "all_gather_object", gather)
+    for rank in (1, 0):
+        monkeypatch.setattr(predicting, "get_dist_info", lambda rank=rank: (rank, 2))
+        results = predicting.on_all_ranks(lambda batch: seen.append(batch) or batch, range(5), 2)
+    assert seen == [[2, 3], [0, 1], [4]] and results == [0, 1, 2, 3, 4]
 
 
 def test_two_ranks_train_as_one_model_and_test_as_one_process(data):
