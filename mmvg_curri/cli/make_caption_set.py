@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from mmvg_curri.datasets.caption_set import read_captions, split_by_length
     from mmvg_curri.datasets.stores import write_array
 
+    options.name_device()
     out = data_path("qvhighlights_captions")
     if any(out.glob("*.jsonl")):
         raise UserError(f"{out}: already holds a caption set; move or delete it first")
