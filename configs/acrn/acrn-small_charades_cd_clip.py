@@ -1,4 +1,4 @@
-# Narrowed, and tuned on val. A short context keeps the attention from blurring the window.
+# Narrowed, and tuned on val. The bias keeps the attention from blurring the window.
 _base_ = "../tan2d/2dtan-small_charades_cd_clip.py"
 
 model = dict(
@@ -12,6 +12,7 @@ model = dict(
         context=0.0625,
         pooling=4,
         hidden=64,
+        window_bias=6,
     ),
 )
 train_cfg = dict(max_epochs=10)

@@ -106,6 +106,14 @@ def test_the_sliding_heads_losses_and_context(kind):
     )
 
 
+@pytest.mark.parametrize(("bias", "mixed"), [(0, [1, 1, 1]), (math.log(4), [1, 4, 1])])
+def test_acrns_bias_favours_the_window_over_its_context(bias, mixed):
+    head = ACRN(3, pooling=1, window_bias=bias)
+    head.predict = torch.nn.Identity()
+    moment = head.fuse(torch.eye(3)[None, None], torch.zeros(1, 3))[0, 0, :3]
+    assert (moment / moment[0]).tolist() == pytest.approx(mixed)
+
+
 def test_ablrs_losses():
     head = ABLR(8, num_units=4)
     attention = torch.tensor([[0.125, 0.5, 0.25, 0.125]]).log()

@@ -18,6 +18,8 @@ class ACRN(SlidingWindowHead):
 
     Args:
         pooling: How many channels are averaged into each factor of that product.
+        window_bias: Added to the attention's logit of the window itself. Without it, a small
+            dataset leaves the attention as much on the context, and neighbours score alike.
     """
 
     def __init__(
@@ -30,6 +32,7 @@ class ACRN(SlidingWindowHead):
         offset_weight: float = 5.0,
         pooling: int = 16,
         hidden: int = 1000,
+        window_bias: float = 0.0,
         nms_threshold: float | None = 0.45,
     ) -> None:
         super().__init__(
@@ -37,7 +40,7 @@ class ACRN(SlidingWindowHead):
         )
         if pooling < 1 or channels % pooling:
             raise UserError(f"channels={channels} is no multiple of pooling={pooling}")
-        self.pooling = pooling
+        self.pooling, self.window_bias = pooling, window_bias
         self.project = nn.Linear(channels, channels)
         self.predict = mlp(2 * channels + (channels // pooling) ** 2, hidden, 3)
 
@@ -48,6 +51,7 @@ class ACRN(SlidingWindowHead):
     def fuse(self, windows: Tensor, sentences: Tensor) -> Tensor:
         """(B, K, 3, C) and (B, C) to (B, K, 3)."""
         scores = (windows.cumsum(dim=2).tanh() * sentences.tanh()[:, None, None]).sum(dim=3)
+        scores = scores + self.window_bias * (torch.arange(3, device=scores.device) == 1)
         moment = F.normalize((scores.softmax(dim=2)[..., None] * windows).sum(dim=2), dim=2)
         text = F.normalize(sentences, dim=1)[:, None].expand_as(moment)
         left, right = (side.unflatten(2, (-1, self.pooling)).mean(dim=3) for side in (moment, text))
