@@ -32,8 +32,8 @@ class ACRN(SlidingWindowHead):
         offset_weight: float = 5.0,
         pooling: int = 16,
         hidden: int = 1000,
-        window_bias: float = 0.0,
         nms_threshold: float | None = 0.45,
+        window_bias: float = 0.0,
     ) -> None:
         super().__init__(
             channels, num_units, lengths, overlap, context, offset_weight, nms_threshold
