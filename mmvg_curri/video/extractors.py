@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -68,15 +69,22 @@ class Extractor(nn.Module, ABC):
         """
         frames = FrameStream(path, self.frame_rate)
         clips = clip_stream(frames, self.clips_per_second, self.clip_frames, self.prepare)
+        batches = in_batches(clips, max(1, FRAMES_AT_ONCE // self.clip_frames))
+        take = torch.no_grad()(lambda: (next(batches, []), frames.duration))
         features: list[np.ndarray] = []
-        for batch in in_batches(clips, max(1, FRAMES_AT_ONCE // self.clip_frames)):
-            stacked = torch.stack([torch.stack(clip) for clip in batch]).to(self._here)
-            # A copy, since a small view would pin the large block that it lies in.
-            features.extend(self(stacked).float().cpu().numpy().copy())
-            if len(features) > limits.MAX_CLIPS:
-                raise UserError(f"{path}: past the limit of {limits.MAX_CLIPS:,} clips")
-            if progress:
-                progress(frames.duration)
+        # The next batch is decoded while the model works on this one.
+        with ThreadPoolExecutor(1) as decoder:
+            batch, seconds = take()
+            while batch:
+                coming = decoder.submit(take)
+                stacked = torch.stack([torch.stack(clip) for clip in batch]).to(self._here)
+                # A copy, since a small view would pin the large block that it lies in.
+                features.extend(self(stacked).float().cpu().numpy().copy())
+                if len(features) > limits.MAX_CLIPS:
+                    raise UserError(f"{path}: past the limit of {limits.MAX_CLIPS:,} clips")
+                if progress:
+                    progress(seconds)
+                batch, seconds = coming.result()
         return np.stack(features), frames.duration
 
 

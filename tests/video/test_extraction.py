@@ -1,5 +1,6 @@
 import json
 import re
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from mmvg_curri.datasets.stores import FeatureStore
 from mmvg_curri.moments.iou import temporal_iou
 from mmvg_curri.utils.hub import DEFAULT_IMAGE_TEXT_MODEL, revision_of
 from mmvg_curri.video.decoding import FrameStream
-from mmvg_curri.video.extractors import build_extractor
+from mmvg_curri.video.extractors import FRAMES_AT_ONCE, Extractor, build_extractor
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +105,37 @@ def test_a_store_holds_to_its_models_revision(tmp_path):
     noise_video(tmp_path / "in/b.mp4", 1)
     assert "1 videos extracted, 1 done before" in run(*command).out
     assert json.loads((tmp_path / "out/store.json").read_text()) == manifest
+
+
+class Numbering(Extractor):
+    """Gives each frame its number, and holds the first batch until the second is prepared."""
+
+    def __init__(self, fails_at=None):
+        super().__init__(clips_per_second=4)
+        self.count, self.fails_at, self.ahead = 0, fails_at, threading.Event()
+
+    def prepare(self, frame):
+        assert not torch.is_grad_enabled()
+        self.count += 1
+        if self.count == 2 * FRAMES_AT_ONCE:
+            self.ahead.set()
+        if self.count == self.fails_at:
+            raise UserError("a bad frame")
+        return torch.full((3, 1, 1), self.count)
+
+    def forward(self, clips):
+        assert self.ahead.wait(60)
+        assert self.count <= clips.min() + 2 * FRAMES_AT_ONCE
+        return clips.flatten(1)[:, :1]
+
+
+def test_decoding_stays_one_batch_ahead_of_the_model(tmp_path):
+    video, seconds = noise_video(tmp_path / "a.mp4", 14), []
+    features, duration = Numbering().extract(video, seconds.append)
+    assert features[:, 0].tolist() == list(range(1, 57)) and duration == 14
+    assert seconds == [4, 8, 12, 14]
+    with pytest.raises(UserError, match="a bad frame"):
+        Numbering(fails_at=40).extract(video)
 
 
 class RunsCode:
