@@ -29,7 +29,7 @@ from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.structures import Query
 from mmvg_curri.utils.devices import usable_device
 from mmvg_curri.video.decoding import FrameStream, clip_stream
-from mmvg_curri.video.extractors import FRAMES_AT_ONCE, build_extractor
+from mmvg_curri.video.extractors import build_extractor, clips_at_once
 from mmvg_curri.video.hugging_face import model_settings
 
 Figures = dict[str, Any]
@@ -113,7 +113,7 @@ def extraction(video: Path, model: str, repeats: int) -> Figures:
     bare, ours = [], []
     for _ in range(repeats):
         start = clock()
-        for batch in clips.split(max(1, FRAMES_AT_ONCE // extractor.clip_frames)):
+        for batch in clips.split(clips_at_once(extractor.clip_frames)):
             extractor(batch.to(usable_device())).cpu()
         middle = clock()
         extractor.extract(video)

@@ -22,6 +22,11 @@ from mmvg_curri.video.decoding import FrameStream, clip_stream
 FRAMES_AT_ONCE = 16
 
 
+def clips_at_once(clip_frames: int) -> int:
+    """How many clips of that many frames go through the model in one batch."""
+    return max(1, FRAMES_AT_ONCE // clip_frames)
+
+
 class Extractor(nn.Module, ABC):
     """Encodes `clips_per_second` clips, each of `clip_frames` frames taken at `frame_rate`."""
 
@@ -69,8 +74,13 @@ class Extractor(nn.Module, ABC):
         """
         frames = FrameStream(path, self.frame_rate)
         clips = clip_stream(frames, self.clips_per_second, self.clip_frames, self.prepare)
-        batches = in_batches(clips, max(1, FRAMES_AT_ONCE // self.clip_frames))
-        take = torch.no_grad()(lambda: (next(batches, []), frames.duration))
+        batches = in_batches(clips, clips_at_once(self.clip_frames))
+
+        @torch.no_grad()  # Each thread has its own grad mode.
+        def take() -> tuple[list[Any], float]:
+            """The next batch, empty at the end, and the seconds decoded with it."""
+            return next(batches, []), frames.duration
+
         features: list[np.ndarray] = []
         # The next batch is decoded while the model works on this one.
         with ThreadPoolExecutor(1) as decoder:
