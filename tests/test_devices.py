@@ -2,14 +2,29 @@
 
 import copy
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from other_device import other_device
-from support import HEADS, MORE_HEADS, evidence_config, own_config, run, tiny_batch, tiny_model
+from support import (
+    HEADS,
+    MORE_HEADS,
+    evidence_config,
+    own_config,
+    query,
+    run,
+    tiny_batch,
+    tiny_model,
+)
 
 from mmvg_curri import GroundingInferencer
+from mmvg_curri.apis import load_config, train
+from mmvg_curri.benchmark import measures
+from mmvg_curri.datasets.packed import PackedClips
+from mmvg_curri.debias import Debiaser, paper_recipe, plus_recipe
+from mmvg_curri.models import EvidenceHead, HuggingFaceWords
 from mmvg_curri.moments.grid import candidate_mask
 from mmvg_curri.ops import MapContext
 
@@ -22,9 +37,9 @@ EXTRAS = dict(
 
 
 @pytest.fixture
-def device(monkeypatch):
+def device():
+    """With torch's own settings, as users have them: a GPU convolves in TF32."""
     if torch.cuda.is_available():
-        monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
         yield torch.device("cuda")
     else:
         with other_device() as device:
@@ -49,7 +64,7 @@ def test_each_head_answers_as_on_the_cpu_and_takes_a_step(head, device):
         answers = [model.eval().test_step(tiny_batch()) for model in (here, there)]
     # By score, since rounding may reorder windows that tie.
     best = [[row["moments"][0][2] for row in rows] for rows in answers]
-    np.testing.assert_allclose(*best, atol=1e-4)
+    np.testing.assert_allclose(*best, atol=2e-3 if torch.cuda.is_available() else 1e-4)
     losses = there.train()(**there.data_preprocessor(tiny_batch()), mode="loss")
     sum(losses.values()).backward()
     assert losses.keys() >= {"loss_cc", "loss_vc", "loss_ss", "loss_contrast"}
@@ -93,8 +108,89 @@ def test_the_commands_run_on_it(recipe, device, data):
         inferencer = GroundingInferencer(checkpoint, device=place)
         answer = inferencer.ask(inferencer.encode_video(data / "features/f.npy"), tested["query"])
         assert answer.moments[0].score == pytest.approx(
-            tested["pred_relevant_windows"][0][2], abs=1e-3
+            tested["pred_relevant_windows"][0][2], abs=2e-3
         )
+
+
+@pytest.mark.parametrize("recipe", [paper_recipe, plus_recipe])
+@pytest.mark.parametrize("ids_there", [False, True])
+@pytest.mark.parametrize("lengths_there", [False, True])
+def test_a_loop_may_hold_lengths_and_ids_on_either_device(recipe, ids_there, lengths_there, device):
+    lengths = torch.tensor([8, 5, 3]).to(device if lengths_there else "cpu")
+    ids = torch.arange(3).to(device if ids_there else "cpu")
+    clips, text = torch.randn(3, 8, 4).to(device), ["opens door", "eats food", "reads book"]
+    windows, weight = torch.tensor([[0.0, 0.4]] * 3).to(device), torch.ones(4).to(device)
+
+    def score(clips, given, words):
+        assert given.device == lengths.device and len(given) == len(words) == len(clips)
+        return clips @ weight.requires_grad_()
+
+    debiaser = Debiaser(recipe(), "sigmoid")
+    debiaser.fit(ids, text)
+    batch = debiaser(clips, windows, ids, 30, lengths, text)
+    debiaser.negative_loss(batch, score, torch.ones(3, 2).to(device)).backward()
+    assert float(weight.grad.abs().sum()) > 0
+
+
+def test_a_frozen_text_encoder_computes_where_its_model_lies(device, tmp_path, monkeypatch):
+    from video.videos import save_video_text_model
+
+    words, places = HuggingFaceWords(str(save_video_text_model(tmp_path))), []
+
+    def encode(model, sentences):
+        places.append(model.place)
+        return torch.zeros(1, 2, 4), torch.tensor([2])
+
+    def load(name, revision):
+        return SimpleNamespace(to=lambda place: SimpleNamespace(place=torch.device(place).type))
+
+    monkeypatch.setattr("mmvg_curri.models.text.pretrained._frozen_text_model", load)
+    monkeypatch.setattr(words, "_encode", encode)
+    words([query(sentence="the door")])
+    words.to(device)([query(sentence="a person")])
+    assert places == ["cpu", device.type]
+
+
+def test_a_resumed_optimiser_counts_its_steps_on_the_cpu(device, data):
+    for epochs in (1, 2):
+        options = {"train_cfg.max_epochs": epochs, "work_dir": str(data / "run")}
+        runner, _ = train(load_config(own_config(data), options), resume="auto")
+    states = runner.optim_wrapper.optimizer.state.values()
+    assert {state["step"].device.type for state in states} == {"cpu"}
+    assert {state["exp_avg"].device.type for state in states} == {device.type}
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_loop_by_steps_gets_packed_batches_from_its_workers(persistent, data, monkeypatch):
+    loop = "dict(_delete_=True, type='IterBasedTrainLoop', max_iters=3, val_interval=9)"
+    loader = f"batch_size=2, num_workers=1, persistent_workers={persistent}"
+    loader = f"dict(train_dataloader, {loader}, sampler=dict(type='InfiniteSampler'))"
+    config = own_config(data, f"train_cfg = {loop}\ntrain_dataloader = {loader}\n")
+    unpacked, unpack = [], PackedClips.unpack
+    monkeypatch.setattr(PackedClips, "unpack", lambda *a: unpacked.append(1) or unpack(*a))
+    options = ["train_dataloader.dataset.cache_mb=0"]
+    options += ["default_hooks.data_setup.resample_on_device=True"]
+    assert run("train", config, "--work-dir", data / "run", "--cfg-options", *options).status == 0
+    assert len(unpacked) == 3
+
+
+def test_losses_are_computed_in_float32_under_mixed_precision(data, monkeypatch):
+    found, loss = [], EvidenceHead.loss
+
+    def spy(self, output, windows):
+        terms = loss(self, output, windows)
+        found.append(torch.is_autocast_enabled(windows.device.type) or terms["loss_moment"].dtype)
+        return terms
+
+    monkeypatch.setattr(EvidenceHead, "loss", spy)
+    options = ["--amp", "--work-dir", data / "run", "--cfg-options", "train_cfg.max_epochs=1"]
+    assert run("train", evidence_config(data), *options).status == 0
+    assert set(found) == {torch.float32}
+
+
+def test_the_benchmark_of_scaling_measures_the_machines_memory():
+    figures = measures.scaling(videos=10)
+    assert min(figures["scaling_megabytes"].values()) > 100
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -17,6 +17,7 @@ from mmvg_curri.apis import runs
 from mmvg_curri.apis.ablation_rows import paper_rows, with_overrides
 from mmvg_curri.apis.configs import build_dataset, dataloader_config, scoring_options
 from mmvg_curri.apis.sweep_runs import Checksums, finish
+from mmvg_curri.engine import feeding
 from mmvg_curri.engine.settings import plain_data
 from mmvg_curri.evaluation.probes import parse_split
 from mmvg_curri.utils.errors import UserError, warn
@@ -34,7 +35,7 @@ def sweep(
     """Each row's scores for each seed, training and scoring only what `folder` lacks.
 
     Args:
-        jobs: How many runs go at once, sharing the CPU's threads.
+        jobs: How many runs go at once, sharing the CPU's threads. They take the GPUs in turn.
     """
     places = {name: folder / re.sub(r"[^\w+=.-]+", "_", name).strip("._") for name in rows}
     if len(set(places.values())) < len(rows):
@@ -48,8 +49,9 @@ def sweep(
     with ExitStack() as stack:
         run_all: Any = map
         if jobs > 1:
-            threads = max(1, torch.get_num_threads() // jobs)
-            pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (threads,))
+            context = get_context("spawn")
+            given = jobs, max(1, torch.get_num_threads() // jobs), context.Value("i", 0)
+            pool = ProcessPoolExecutor(jobs, context, _start_worker, given)
             run_all = stack.enter_context(pool).map
         for trains in (True, False):
             order = [(n, seed) for seed in seeds for n in rows if (trainers[n] == n) == trains]
@@ -89,7 +91,13 @@ def _training_settings(cfg: Config) -> dict[str, Any]:
     return settings
 
 
-def _start_worker(threads: int) -> None:
+def _start_worker(jobs: int, threads: int, started: Any) -> None:
+    """`started` is a shared count of the workers, which gives each its GPU."""
     sys.stdout = sys.stderr
     torch.set_num_threads(threads)
+    feeding.runs_side_by_side = jobs
+    with started.get_lock():
+        number, started.value = started.value, started.value + 1
+    if torch.cuda.is_available():
+        torch.cuda.set_device(number % torch.cuda.device_count())
     set_start_method(None, force=True)  # Left to the config, as in any other run.

@@ -18,7 +18,14 @@ from mmengine.runner import Runner
 
 from mmvg_curri.apis.configs import load_config
 from mmvg_curri.benchmark.published import score_in_a_loop
-from mmvg_curri.benchmark.sides import QUERIES_PER_VIDEO, Process, RemoteSide, clock, peak_megabytes
+from mmvg_curri.benchmark.sides import (
+    QUERIES_PER_VIDEO,
+    Process,
+    RemoteSide,
+    clock,
+    peak_host_megabytes,
+    peak_megabytes,
+)
 from mmvg_curri.datasets.annotations import write_annotations
 from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.evaluation.recall import mean_scores, query_scores
@@ -67,7 +74,7 @@ def steps(cfg: Config, sizes: Mapping[str, int], repeats: int, amp: bool = False
         }
         for step, size in sizes.items():
             for side in sides.values():
-                side.call(step, 1)
+                side.call("warm_up", step, size)
             seconds = _in_turns(sides, repeats, step, size)
             figures[f"{step}_batch"] = size
             figures |= _speedup(prefix + step, seconds[slow], seconds[fast])
@@ -82,7 +89,7 @@ def own_step(cfg: Config) -> Figures:
     """Our path alone, at the config's own batch size. With Adam's state in place."""
     size = cfg.train_dataloader.batch_size
     with RemoteSide(cfg, "ours") as side:
-        side.call("train", 1)
+        side.call("warm_up", "train", size)
         seconds = side.call("train", size)
         peak = side.run(peak_megabytes)
     return {"full_batch": size, "full_batch_seconds": seconds, "full_batch_megabytes": peak}
@@ -173,4 +180,4 @@ def _load_batches(folder: str) -> float:
     loader.dataset.update(annotations=files, features=f"{folder}/features.hdf5")
     for _ in islice(Runner.build_dataloader(loader, seed=0), 50):
         pass
-    return peak_megabytes()
+    return peak_host_megabytes()

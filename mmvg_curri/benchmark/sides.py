@@ -38,8 +38,12 @@ def clock() -> float:
 
 def peak_megabytes() -> float:
     """This process's peak memory in MiB: the GPU's where there is one."""
-    if torch.cuda.is_available():
-        return torch.cuda.max_memory_allocated() / 2**20
+    on_gpu = torch.cuda.is_available()
+    return torch.cuda.max_memory_allocated() / 2**20 if on_gpu else peak_host_megabytes()
+
+
+def peak_host_megabytes() -> float:
+    """This process's peak of the machine's own memory, in MiB."""
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
@@ -81,6 +85,10 @@ class Side:
         with torch.no_grad(), precision:
             output = torch.func.functional_call(self.model, weights, (), batch)
         return output["logits"].float().cpu().numpy()
+
+    def warm_up(self, step: str, size: int) -> None:
+        """Take an untimed "train" or "test" step. A GPU chooses its kernels anew for each size."""
+        getattr(self, step)(size if torch.cuda.is_available() else 1)
 
     def train(self, size: int) -> float:
         """The seconds of one optimiser step on `size` different videos."""

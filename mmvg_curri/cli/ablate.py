@@ -36,7 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reference", help="the row to take differences from (default: the first)")
     parser.add_argument("--format", choices=["markdown", "latex", "csv"], default="markdown")
     parser.add_argument("--work-dir", type=Path, help="runs and tables (default: in work_dirs/)")
-    parser.add_argument("--jobs", type=options.whole_number(1), default=1, help="runs at once")
+    parser.add_argument(
+        "--jobs",
+        type=options.whole_number(1),
+        default=1,
+        help="runs at once, each on a GPU of its own where there are several",
+    )
     options.add_overrides(parser)
     table.add_argument(
         "--recipes",

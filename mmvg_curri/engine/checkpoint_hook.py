@@ -115,7 +115,9 @@ class WholeCheckpointHook(Hook):
         if "model" in runner.cfg:
             resuming.check_settings(meta, runner.cfg, where)
         resuming.check_data(meta, runner, where)
-        resuming.stretch_schedule(checkpoint, runner)
+        recounted = resuming.recount_steps(meta, runner)
+        resuming.stretch_schedule(checkpoint, runner, recounted)
+        compat.keep_step_counters_on_cpu(checkpoint["optimizer"])
         self._best_score = meta["best_score"]
         for hook, state in zip(_stoppers(runner), meta.get("early_stopping", []), strict=False):
             hook.wait_count, hook.best_score = state
@@ -161,6 +163,7 @@ class WholeCheckpointHook(Hook):
         meta.update(epoch=runner.epoch, iter=runner.iter, best_score=self._best_score)
         meta.update(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", None))
         meta.update(epochs_begun=epochs.epoch_of_step(runner, runner.iter))
+        meta.update(processes=runner.world_size)
         meta.update(checksums=resuming.checksums(runner), before_any_last=not self._saved_step)
         checkpoint = {"meta": meta, "state_dict": weights}
         if name == LAST:

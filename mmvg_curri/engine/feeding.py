@@ -1,10 +1,12 @@
 """Setting a data loader up to keep a GPU busy."""
 
 import shutil
+import socket
 from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.dist import all_gather_object
 
 from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.datasets.dataset import GroundingDataset
@@ -12,6 +14,8 @@ from mmvg_curri.datasets.packed import PackedClips, Packer
 from mmvg_curri.utils.errors import UserError, warn
 
 _SHARED_MEMORY = Path("/dev/shm")
+# A sweep sets this in each of its jobs, since they all draw on the machine's shared memory.
+runs_side_by_side = 1
 
 
 def set_up(loader: Any, settings: Any, device: torch.device, on_device: bool | None) -> None:
@@ -38,6 +42,11 @@ def set_up(loader: Any, settings: Any, device: torch.device, on_device: bool | N
         _check_shared_memory(loader, min(size * shared, videos) * dataset.video_bytes)
 
 
+def packs(loader: Any) -> bool:
+    """Whether `set_up` has left the clips of a loader to the device."""
+    return getattr(loader.dataset, "packer", None) is not None
+
+
 def unpack(batch: Any, device: torch.device) -> None:
     """Give a packed batch its (V, T, D) clips, in place."""
     if isinstance(batch, dict) and isinstance(batch.get("inputs"), PackedClips):
@@ -50,17 +59,20 @@ def _under_way(loader: Any) -> int:
 
 
 def _check_shared_memory(loader: Any, batch_bytes: float) -> None:
-    free = shutil.disk_usage(_SHARED_MEMORY).free
-    most = batch_bytes * min(len(loader), loader.num_workers * _under_way(loader))
-    if most <= free:
+    machine = socket.gethostname()
+    processes = runs_side_by_side * all_gather_object(machine).count(machine)
+    least = processes * batch_bytes * min(len(loader), loader.num_workers)
+    most = processes * batch_bytes * min(len(loader), loader.num_workers * _under_way(loader))
+    if most <= (free := shutil.disk_usage(_SHARED_MEMORY).free):
         return
+    whose = f" of {processes} processes" * (processes > 1)
     finding = (
-        f"the data workers hand over batches of about {batch_bytes / 2**20:.0f} MiB through "
+        f"the data workers{whose} hand over batches of about {batch_bytes / 2**20:.0f} MiB through "
         f"{_SHARED_MEMORY}, which has {free / 2**20:.0f} MiB free and needs {most / 2**20:.0f}. "
         f"Start Docker with --shm-size={2 * most // 2**30 + 1:.0f}g or --ipc=host, or set the "
         "loaders' num_workers=0"
     )
     # A packer keeps all its buffers; other batches may be taken up as fast as they come.
-    if loader.dataset.packer or batch_bytes * min(len(loader), loader.num_workers) > free:
+    if packs(loader) or least > free:
         raise UserError(finding)
     warn(finding)

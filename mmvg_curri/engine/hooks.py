@@ -42,6 +42,7 @@ class DataSetupHook(Hook):
         if not compat.is_training_run(runner):
             return
         preflight.check_steps(runner)
+        preflight.check_wrapper(runner)
         model = grounder_of(runner)
         splits: dict[str, Any] = {"train": runner.train_dataloader.dataset}
         if runner.val_loop is not None:
@@ -53,8 +54,11 @@ class DataSetupHook(Hook):
                 splits[name] = DATASETS.build({**test["dataset"], "split": name, "cache_mb": 0})
                 splits[name].full_init()
         preflight.check_splits_agree(splits)
-        for name in splits.keys() & {"train", "val"}:
+        for name in [name for name in ("train", "val") if name in splits]:
             self._feed(runner, f"{name}_dataloader")
+        loader = runner.train_dataloader
+        if epochs.counts_steps(runner) and (loader.pin_memory or feeding.packs(loader)):
+            compat.restart_loader(runner.train_loop)
         model.fit_to(splits)
         self._fine_tuning = bool(runner.cfg.get("load_from")) and not compat.resumes(runner)
 

@@ -9,7 +9,7 @@ from mmengine.runner import Runner
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.engine import epochs
 from mmvg_curri.evaluation.metric import own_metrics
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, warn
 
 
 def check_steps(runner: Runner) -> None:
@@ -26,6 +26,16 @@ def check_steps(runner: Runner) -> None:
     if epochs.counts_steps(runner) and any(getattr(own, "by_epoch", 0) for own in schedulers):
         raise UserError(
             "IterBasedTrainLoop never moves a param_scheduler by epoch; set by_epoch=False"
+        )
+
+
+def check_wrapper(runner: Runner) -> None:
+    """Warn where MMEngine's own runner has passed over ``find_unused_parameters``."""
+    taken = getattr(runner.model, "find_unused_parameters", True)
+    if runner.cfg.get("find_unused_parameters") and not taken:
+        warn(
+            "find_unused_parameters has no effect here; set "
+            "model_wrapper_cfg.find_unused_parameters=True"
         )
 
 

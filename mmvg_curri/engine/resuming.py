@@ -11,7 +11,7 @@ from mmvg_curri.debias import Stage
 from mmvg_curri.engine import checkpoints, epochs
 from mmvg_curri.engine.settings import Changes, listed, training_changes
 from mmvg_curri.engine.work_folder import BEST, LAST, POINTER
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, warn
 
 # Settings that change how fast a run goes or what it logs, but not what it learns.
 HARMLESS = [
@@ -114,14 +114,39 @@ def check_data(meta: Mapping[str, Any], runner: Runner, where: str) -> None:
             )
 
 
-def stretch_schedule(checkpoint: dict[str, Any], runner: Runner) -> None:
+def recount_steps(meta: dict[str, Any], runner: Runner) -> bool:
+    """Count the epochs done in the steps of today's number of processes. True if that differs.
+
+    The batch size is for each process, so an epoch then has another number of steps.
+    """
+    steps = meta["iter"]
+    if not epochs.counts_steps(runner):
+        steps = meta["epoch"] * epochs.steps_an_epoch(runner)
+    before = meta.get("processes", runner.world_size)
+    if before == runner.world_size and steps == meta["iter"]:
+        return False
+    meta["iter"] = steps
+    warn(
+        f"this run was begun with another number of processes ({meta.get('processes', 'unknown')}) "
+        f"and goes on with {runner.world_size}. The batch_size is for each process, so a step now "
+        "takes another number of queries. The learning rate and the curriculum go on as in a run "
+        f"that had {runner.world_size} from the start"
+    )
+    return True
+
+
+def stretch_schedule(checkpoint: dict[str, Any], runner: Runner, recounted: bool = False) -> None:
     """Lay the learning rate's schedule over a run whose length has changed.
 
     The stored schedulers end where the run was first meant to, often at a rate of zero.
+
+    Args:
+        recounted: Whether `recount_steps` has changed what the stored steps mean.
     """
     schedulers: Any = runner.param_schedulers or []
     states = checkpoint.get("param_schedulers", [])
-    if all(own.end == state["end"] for own, state in zip(schedulers, states, strict=False)):
+    same_ends = all(own.end == state["end"] for own, state in zip(schedulers, states, strict=False))
+    if same_ends and not recounted:
         return
     if any(getattr(own, "need_val_args", False) for own in schedulers):
         for own, state in zip(schedulers, states, strict=True):

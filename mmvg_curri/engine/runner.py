@@ -41,6 +41,12 @@ class BriefRunner(Runner):
             return BriefLogProcessor(**log_processor)
         return super().build_log_processor(log_processor)
 
+    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
+        """Pass ``find_unused_parameters`` on, which MMEngine reads only without a wrapper."""
+        if model_wrapper_cfg and self.cfg.get("find_unused_parameters"):
+            model_wrapper_cfg = {"find_unused_parameters": True, **model_wrapper_cfg}
+        return super().wrap_model(model_wrapper_cfg, model)
+
     def dump_config(self) -> None:
         """End the opening pages. The copy waits for `save_config`, since the run may be refused."""
         self._terminal.setLevel(self._level)

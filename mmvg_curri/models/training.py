@@ -68,13 +68,17 @@ def losses(model: "Grounder", batch: TrainingBatch) -> dict[str, Tensor]:
     output = map_output(output, lambda t: t.to(dtype) if t.is_floating_point() else t)
     edges = pairwise(accumulate(map(len, videos), initial=0))
     true, *false = (_rows(output, start, end) for start, end in edges)
-    own = model.head.loss(with_prior(model, true), batch.windows)
+    # Under mixed precision, a product inside a loss would drop to half precision again.
+    precise = torch.autocast(units.device.type, enabled=False)
+    with precise:
+        own = model.head.loss(with_prior(model, true), batch.windows)
     head_checks.check_terms(model.head, own, len(batch.clips))
     terms = {name: values.sum() / batch.size for name, values in own.items()}
     for (name, negatives), part in zip(batch.negatives.items(), false, strict=True):
         cost = units.new_zeros((), dtype=dtype)
         if len(negatives.rows):
-            cost = model.head.negative_loss(part, model.negative_loss).sum()
+            with precise:
+                cost = model.head.negative_loss(part, model.negative_loss).sum()
         terms[f"loss_{name}"] = model.weights[name] * cost / max(batch.counts[name], 1)
     for name, across in model.batch_losses.items():
         if model.weights[name] > 0:

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
+from mmengine.dataset import InfiniteSampler
 from mmengine.optim import OptimWrapper
 from mmengine.runner import Runner
 from torch import Tensor, nn
@@ -76,6 +77,21 @@ def gradient_sync(model: nn.Module, enabled: bool) -> AbstractContextManager:
     """Hold back the exchange of gradients. `optim_context` does so only between whole steps."""
     distributed = isinstance(model, nn.parallel.DistributedDataParallel)
     return model.no_sync() if distributed and not enabled else nullcontext()  # type: ignore[operator]
+
+
+def keep_step_counters_on_cpu(optimizer: dict[str, Any]) -> None:
+    """`Runner.resume` loads them onto the GPU, where each Adam step would wait to read them."""
+    for state in optimizer.get("state", {}).values():
+        if torch.is_tensor(state.get("step")):
+            state["step"] = state["step"].cpu()
+
+
+def restart_loader(loop: Any) -> None:
+    """A loop by steps starts its workers as it is built, so they miss any later setting."""
+    loop.dataloader._iterator = None  # Persistent workers would be kept.
+    if isinstance(sampler := loop.dataloader.sampler, InfiniteSampler):
+        sampler.indices = sampler._indices_of_rank()  # Its one stream ends with the old workers.
+    loop.dataloader_iterator = type(loop.dataloader_iterator)(loop.dataloader)
 
 
 def set_test_loop(runner: Runner, dataloader: Any, evaluator: Any) -> None:

@@ -44,9 +44,7 @@ def device_line() -> str:
 
 def _gpu_fault() -> str | None:
     if torch.cuda.is_available():
-        major, minor = torch.cuda.get_device_capability()
-        built = [int(own) for own in re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))]
-        if built and 10 * major + minor < min(built):
+        if not _has_kernels(torch.cuda.get_device_capability(), torch.cuda.get_arch_list()):
             return f"this torch has no kernels for the {torch.cuda.get_device_name()}; {_GET_TORCH}"
         return None
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
@@ -56,6 +54,15 @@ def _gpu_fault() -> str | None:
     return (
         f"this machine has an NVIDIA driver, but torch sees no card and runs on the CPU. This "
         f"torch {build}; {_GET_TORCH}"
+    )
+
+
+def _has_kernels(card: tuple[int, int], architectures: list[str]) -> bool:
+    """Machine code (sm) runs on later cards of its own generation, and PTX on all later ones."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(architectures))
+    return not built or any(
+        (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0])
+        for kind, major, minor in built
     )
 
 

@@ -8,6 +8,7 @@ import torch
 from support import own_config, refusal, run, said, weights_of, write_annotations, write_store
 from torch.utils.data import DataLoader
 
+from mmvg_curri import UserError
 from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.datasets.packed import PackedClips
@@ -96,3 +97,18 @@ def test_too_little_shared_memory_names_dockers_flag(data, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=5000))
     result = run(*command)
     assert result.status == 0 and "--shm-size=1g" in said(result)
+
+
+@pytest.mark.skipif(not feeding._SHARED_MEMORY.is_dir(), reason="needs /dev/shm")
+@pytest.mark.filterwarnings("error::mmvg_curri.utils.errors.DataWarning")
+def test_shared_memory_must_serve_every_process_of_the_machine(data, monkeypatch):
+    write_store(data / "f", COUNTS, 4)
+    dataset = dataset_of(data, "f")
+    loader = DataLoader(dataset, len(dataset), num_workers=1, collate_fn=collate_queries)
+    free = 2 * len(COUNTS) * dataset.video_bytes
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free))
+    monkeypatch.setattr(feeding, "all_gather_object", lambda own: [own, own, "another machine"])
+    feeding.set_up(loader, {}, CPU, on_device=False)
+    monkeypatch.setattr(feeding, "runs_side_by_side", 2)
+    with pytest.raises(UserError, match="the data workers of 4 processes"):
+        feeding.set_up(loader, {}, CPU, on_device=False)

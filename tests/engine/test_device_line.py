@@ -22,7 +22,7 @@ def test_a_card_that_torch_cannot_use_is_named(tmp_path, monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "V100")
-    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_120", "compute_120"])
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_86", "compute_120"])
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (8, 9))
     devices.device_line()
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 0))
@@ -47,3 +47,18 @@ def test_mmengine_finds_modules_without_the_function_that_python_removed(monkeyp
     monkeypatch.delattr(pkgutil, "find_loader")
     compat.mend_mmengine()
     assert pkgutil.find_loader("json") and pkgutil.find_loader("json.nothing") is None
+
+
+@pytest.mark.parametrize(
+    ("card", "built", "runs"),
+    [
+        ((12, 0), "sm_80 sm_90", False),
+        ((12, 0), "sm_80 sm_90 compute_90", True),
+        ((10, 3), "sm_90a sm_100", True),
+        ((10, 0), "sm_90 sm_120 compute_120", False),
+        ((8, 0), "sm_86", False),
+        ((9, 4), "gfx90a gfx942", True),
+    ],
+)
+def test_a_card_needs_kernels_of_its_own_generation_or_ptx(card, built, runs):
+    assert devices._has_kernels(card, built.split()) == runs

@@ -1,13 +1,25 @@
 """Two real gloo processes."""
 
 import os
+import re
 import subprocess
 import sys
+from multiprocessing import Value
 from types import SimpleNamespace
 
-from support import ROOT, free_port, own_config, run, write_annotations, write_store
+import torch
+from support import (
+    ROOT,
+    free_port,
+    own_config,
+    run,
+    said,
+    write_annotations,
+    write_stand_ins,
+    write_store,
+)
 
-from mmvg_curri.apis import predicting
+from mmvg_curri.apis import ablation, load_config, predicting
 from mmvg_curri.datasets.sampler import WholeBatchSampler
 
 # Rank 0 sees only video "a", and rank 1 two videos, so only rank 1 has cross-video negatives.
@@ -33,6 +45,35 @@ class Spy(Hook):
         first, second = all_gather_object((weights, float(outputs.get("loss_vc", -1))))
         if runner.rank == 0:
             print("SPY", torch.equal(first[0], second[0]), first[1] == 0 < second[1], flush=True)
+"""
+
+
+# Each shipped head in turn, in the same two processes, with every negative from epoch 2.
+EVERY_HEAD = """
+import sys, torch
+from mmengine.dist import all_gather_object
+from mmvg_curri.apis import load_config, train
+
+for name in sys.argv[1:]:
+    options = {"train_cfg.max_epochs": 2, "train_dataloader.batch_size": 2, "log_level": "ERROR"}
+    options |= {f"default_hooks.curriculum.stages.{n}.start": 2 for n in ("cc", "vc", "ss")}
+    options |= {"work_dir": f"runs/{name}", "launcher": "pytorch"}
+    runner, _ = train(load_config(name, options))
+    weights = torch.cat([p.detach().flatten() for p in runner.model.parameters()])
+    same = torch.equal(*all_gather_object(weights))
+    if runner.rank == 0:
+        print("TRAINED", name, runner.iter, same, flush=True)
+"""
+SPARE = """
+from mmengine.registry import MODELS
+from torch import nn
+from mmvg_curri.models import PoolingBackbone
+
+@MODELS.register_module()
+class SpareBackbone(PoolingBackbone):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.spare = nn.Linear(2, 2)
 """
 
 
@@ -101,3 +142,63 @@ def test_two_ranks_train_as_one_model_and_test_as_one_process(data):
     assert table(tested) == table(alone.out) == table(trained)
     two, one = ((data / name).read_text().splitlines() for name in ("two.jsonl", "one.jsonl"))
     assert len(one) == 41 and two == one
+
+
+def test_every_head_takes_steps_in_two_processes(data):
+    names = [path.stem for path in ROOT.glob("configs/curri_na/*-small_charades_cd_clip.py")]
+    names = [f"curri_na/{name}" for name in [*names, "evidence-paper_charades_cd_clip"]]
+    write_stand_ins(load_config("curri_na/2dtan-small_charades_cd_clip"), data)
+    (data / "heads.py").write_text(EVERY_HEAD)
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "heads.py", *names]
+    result = subprocess.run(command, cwd=data, capture_output=True, text=True, timeout=900)
+    assert result.returncode == 0, result.stderr[-5000:]
+    assert len(names) == 10
+    assert re.findall(r"TRAINED (\S+) 4 True", result.stdout) == names
+
+
+def test_find_unused_parameters_is_passed_on(data):
+    (data / "spare.py").write_text(SPARE)
+    config = own_config(
+        data,
+        "custom_imports = dict(imports=['mmvg_curri.register', 'spare'])\n"
+        "model = dict(backbone=dict(type='SpareBackbone'))\n"
+        "train_dataloader = dict(train_dataloader, batch_size=1)\n"
+        "find_unused_parameters = True\n",
+    )
+    assert "metric " in launch("dist_train.sh", config, 2, "--work-dir", data / "run")
+
+
+def test_another_number_of_processes_goes_on_at_the_right_rate(data):
+    schedule = "param_scheduler = dict(type='CosineAnnealingLR', convert_to_iter_based=True)\n"
+    config = own_config(
+        data, schedule + "train_dataloader = dict(train_dataloader, batch_size=1)\n"
+    )
+    write_annotations(data / "train.csv", "abcde")
+
+    def command(folder, epochs):
+        options = [f"train_cfg.max_epochs={epochs}", "default_hooks.logger.interval=1"]
+        return [config, "--resume", "--work-dir", data / folder, "--cfg-options", *options]
+
+    def rates(folder):
+        return re.findall(r" lr: (\S+)", max((data / folder).glob("*/*.log")).read_text())
+
+    assert run("train", *command("whole", 4)).status == 0
+    launch("dist_train.sh", config, 2, *command("run", 2)[1:])
+    assert torch.load(data / "run/last.pth")["meta"]["iter"] == 8
+    result = run("train", *command("run", 4))
+    assert "another number of processes (2) and goes on with 1" in said(result)
+    assert len(rates("run")) == 16 and rates("run") == rates("whole")[16:]
+
+
+def test_the_jobs_of_a_sweep_take_the_gpus_in_turn(monkeypatch):
+    taken, started = [], Value("i", 0)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "set_device", taken.append)
+    monkeypatch.setattr(ablation, "set_start_method", lambda *a, **k: None)
+    monkeypatch.setattr(sys, "stdout", sys.stdout)
+    monkeypatch.setattr(ablation.feeding, "runs_side_by_side", 1)
+    for _ in range(4):
+        ablation._start_worker(4, 1, started)
+    assert taken == [0, 1, 2, 0] and ablation.feeding.runs_side_by_side == 4

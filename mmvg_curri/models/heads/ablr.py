@@ -76,6 +76,8 @@ class ABLR(GroundingHead):
         """The (B, 1, 2) "window" in shares, and the (B, N) logits of the last "attention"."""
         words = self.words(text.words)
         mean = attend(torch.zeros_like(words[:, None, :, 0]), words, text.mask)
+        # The sentence's vector stays in the graph, since distributed training expects that.
+        mean = mean + 0 * text.sentence[:, None, :1].to(mean)
         seen = self.on_units(video, mean).softmax(dim=2) @ video
         read = attend(self.on_words(words, seen), words, text.mask)
         attention = self.on_units(video, read)

@@ -58,8 +58,12 @@ class HuggingFaceWords(nn.Module):
             SigLIP was trained.
     """
 
+    place: Tensor
+
     def __init__(self, name: str, frozen: bool = True) -> None:
         super().__init__()
+        # It follows the model's device, since a frozen encoder is no part of the model.
+        self.register_buffer("place", torch.empty(0), persistent=False)
         self.name, self.revision = name, revision_of(name)
         config = load_pretrained("AutoConfig", name, self.revision)
         self._config = getattr(config, "text_config", config)
@@ -164,12 +168,12 @@ class HuggingFaceWords(nn.Module):
         new = sorted(text for text in set(sentences) if not self._cache_file(text).exists())
         if not new:
             return
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = self.place.device
         # Loading a model draws random numbers, and a run must not depend on what was cached.
         with (
             FileLock(f"{self._cache_folder}.lock"),
             torch.random.fork_rng(devices=[]),
-            torch.autocast(device, enabled=False),
+            torch.autocast(device.type, enabled=False),
         ):
             new = sorted((text for text in new if not self._cache_file(text).exists()), key=len)
             for start in range(0, len(new), _ENCODE_BATCH):
