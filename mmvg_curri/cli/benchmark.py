@@ -50,6 +50,7 @@ def run(args: argparse.Namespace) -> None:
 
     from mmvg_curri.benchmark import feeding, measures
     from mmvg_curri.benchmark.long_videos import long_videos
+    from mmvg_curri.ops import products
 
     for flag, parts in (("checkpoint", {"long-video", "answering"}), ("video", {"extraction"})):
         if (wanting := parts.intersection(args.parts)) and not getattr(args, flag):
@@ -65,6 +66,8 @@ def run(args: argparse.Namespace) -> None:
         "threads": torch.get_num_threads(),
         "torch": torch.__version__,
     }
+    if not torch.cuda.is_available():
+        figures["products"] = products.route()
     sizes = {"train": args.batch or train_batch, "test": args.batch or test_batch}
     chosen = ["train"] if args.amp else [step for step in sizes if step in args.parts]
     if chosen:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from .geometry import LayerCells, cover, packed_rows
+from .products import multiply
 from .transforms import tile_size, transforms
 
 # Rows (tiles times maps) in a block: enough for efficient products, few enough for the cache.
@@ -116,7 +117,7 @@ class TiledLayer(nn.Module):
         target = bias.expand(len(self.divisor) + 1, source.shape[1], -1).contiguous()
         for source_rows, target_rows in self._blocks(source.shape[1]):
             inputs = scratch.gather(source, source_rows, source_matrix, "inputs")
-            outputs = torch.bmm(inputs, kernels.mT, out=scratch("outputs", *inputs.shape))
+            outputs = multiply(inputs, kernels.mT, scratch("outputs", *inputs.shape))
             scratch.scatter(target, target_rows, target_matrix, outputs)
         target[:-1].relu_().mul_(self.divisor.to(target.dtype).reciprocal())
         target[-1] = 0
@@ -144,8 +145,8 @@ class TiledLayer(nn.Module):
             outputs = scratch.gather(grad, target_rows, target_matrix, "outputs")
             if need_weight:
                 inputs = scratch.gather(source, source_rows, source_matrix, "inputs")
-                grad_kernels.baddbmm_(outputs.mT, inputs, beta=1 if block else 0)
-            inputs = torch.bmm(outputs, kernels, out=scratch("inputs", *outputs.shape))
+                multiply(outputs.mT, inputs, grad_kernels, add=block > 0)
+            inputs = multiply(outputs, kernels, scratch("inputs", *outputs.shape))
             scratch.scatter(grad_source, source_rows, source_matrix, inputs)
 
         grad_weight = None
