@@ -63,13 +63,13 @@ def run(*arguments):
 
 
 def refusal(*arguments):
-    """The one line with which a command refuses to run."""
+    """The message with which a command refuses to run."""
     result = run(*arguments)
     assert result.status == 1
     assert "Traceback" not in result.err
-    line = result.err.strip().splitlines()[-1]
-    assert line.startswith("error: ")
-    return line
+    _, found, message = f"\n{result.err}".rpartition("\nerror: ")
+    assert found
+    return f"error: {message.strip()}"
 
 
 def said(result):

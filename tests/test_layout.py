@@ -15,7 +15,7 @@ from support import ROOT
 
 PACKAGE = ROOT / "mmvg_curri"
 ORDER = "utils structures moments ops datasets debias models evaluation engine video".split()
-ORDER += "visualization register apis benchmark cli __main__".split()
+ORDER += "downloads visualization register apis benchmark cli __main__".split()
 FOLDERS = [name for name in ORDER if (PACKAGE / name).is_dir()]
 
 

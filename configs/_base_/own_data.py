@@ -2,6 +2,6 @@
 _base_ = "../curri_na/2dtan-small-plus_charades_cd_clip.py"
 
 train_dataloader = val_dataloader = test_dataloader = dict(
-    dataset=dict(annotations=dict(_delete_=True), source="")
+    dataset=dict(annotations=dict(_delete_=True))
 )
 model = dict(text_encoder=dict(words=dict(file="glove/glove.6B.300d.txt")))

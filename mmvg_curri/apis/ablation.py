@@ -16,6 +16,7 @@ from mmengine.config import Config
 from mmvg_curri.apis import runs
 from mmvg_curri.apis.ablation_rows import paper_rows, with_overrides
 from mmvg_curri.apis.configs import build_dataset, dataloader_config, scoring_options
+from mmvg_curri.apis.inputs import check_present, training_inputs
 from mmvg_curri.apis.sweep_runs import Checksums, finish
 from mmvg_curri.engine import feeding
 from mmvg_curri.engine.settings import plain_data
@@ -69,6 +70,7 @@ def sweep(
 def _checksums(cfg: Config, splits: Sequence[str], known: dict[str, dict[str, int]]) -> Checksums:
     """Read each split that a row uses, unless an earlier row has it in `known`."""
     scoring_options(cfg)  # A mistake in the evaluator shows before any training.
+    check_present(cfg, training_inputs(cfg))
     fitted = ["train"] + ["val"] * bool(cfg.get("val_dataloader"))
     found = {}
     for split in dict.fromkeys([*fitted, *(parse_split(name)[0] for name in splits)]):

@@ -16,6 +16,7 @@ from mmvg_curri.apis.configs import (
     build_model,
     data_source,
 )
+from mmvg_curri.apis.inputs import check_present, training_inputs, training_splits
 from mmvg_curri.apis.runs import choose_start, training_runner
 from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.engine.wrappers import grounder_of
@@ -25,9 +26,14 @@ from mmvg_curri.utils.errors import DataWarning, UserError
 
 def check(cfg: Config) -> DataReport:
     """Report on the data. The report has errors exactly when training would be refused."""
-    names = ["train"] + ["val"] * bool(cfg.get("val_dataloader"))
-    names += data_source(cfg).test_names if cfg.get("test_dataloader") else []
-    report = check_data({name: data_source(cfg, name) for name in names}, build_model(cfg))
+    sources = {name: data_source(cfg, name) for name in training_splits(cfg)}
+    report = check_data(sources, build_model(cfg))
+    try:
+        check_present(cfg, training_inputs(cfg))
+    except UserError as error:
+        report.errors = [own for own in report.errors if " is missing. Put it at " not in own]
+        report.errors.append(str(error))
+        return report
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         try:

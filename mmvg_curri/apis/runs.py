@@ -18,6 +18,7 @@ from mmvg_curri.apis.configs import (
     build_evaluator,
     dataloader_config,
 )
+from mmvg_curri.apis.inputs import check_present, training_inputs
 from mmvg_curri.apis.predicting import load_grounder
 from mmvg_curri.apis.testing import Scores, settle_decoder, test
 from mmvg_curri.engine import WatchHook, checkpoints, epochs, preflight, resuming
@@ -64,6 +65,8 @@ def train(cfg: Config, resume: str | None = None, seed: int | None = None) -> tu
     Returns:
         The runner and the chosen checkpoint: the best on val, or the last without validation.
     """
+    if cfg.get("train_dataloader"):
+        check_present(cfg, training_inputs(cfg))
     folder = Path(cfg.work_dir)
     with ExitStack() as stack:
         rank = _RANK_VARIABLES.get(cfg.get("launcher", "none"), "")

@@ -17,6 +17,7 @@ from mmvg_curri.apis.configs import (
     dataloader_config,
     input_files,
 )
+from mmvg_curri.apis.inputs import check_present, split_inputs
 from mmvg_curri.datasets import predictions
 from mmvg_curri.engine import checkpoints, preflight
 from mmvg_curri.engine.runner import BriefRunner
@@ -53,7 +54,9 @@ def test(
     cfg, source = runner.cfg, data_source(runner.cfg)
     if not cfg.get("test_dataloader"):
         raise UserError(f"{cfg.filename}: has no test_dataloader")
-    dumps = _dump_files(cfg, checkpoint, list(dict.fromkeys(splits)) or source.scored_names, dump)
+    splits = list(dict.fromkeys(splits)) or source.scored_names
+    check_present(cfg, split_inputs(cfg, splits))
+    dumps = _dump_files(cfg, checkpoint, splits, dump)
     stored, where = checkpoints.read_checkpoint(checkpoint), str(checkpoint)
     checkpoints.check_fit(grounder_of(runner), stored["state_dict"], where)
     check_same_model(stored["meta"]["settings"], cfg.model, where)

@@ -17,6 +17,7 @@ from mmvg_curri import __version__
 from mmvg_curri.utils.errors import DataWarning, UserError, wrapped
 
 COMMANDS = (
+    "download",
     "train",
     "test",
     "score",
@@ -87,7 +88,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("MMVG_DEBUG"):
             raise
         # An error from a data worker arrives with the worker's traceback in front.
-        print(f"error: {str(error).strip().splitlines()[-1]}", file=sys.stderr)
+        text = str(error).strip()
+        print(f"error: {text.splitlines()[-1] if 'Traceback' in text else text}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -5,16 +5,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
+from tqdm import tqdm
 
+from mmvg_curri.datasets.batch import in_batches
 from mmvg_curri.datasets.records import field
 from mmvg_curri.structures import Query
 from mmvg_curri.utils import limits
+from mmvg_curri.utils.devices import usable_device
 from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.files import read_text
+from mmvg_curri.utils.hub import load_pretrained
 from mmvg_curri.utils.json_files import json_rows
 
 TRAIN_SHARE, VAL_SHARE = 0.62, 0.10
 SHORT_SECONDS, SHORT_KEPT = 20, 0.15
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_TOKENS, _BATCH = 40, 128
 
 
 def split_by_length(queries: Sequence[Query], seed: int) -> dict[str, list[Query]]:
@@ -72,3 +79,19 @@ def _caption_files(folder: Path, video_ids: set[str]) -> Iterator[tuple[str, str
     for path in sorted(folder.rglob("*.jsonl")):
         if path.stem in video_ids:
             yield path.stem, str(path), read_text(path)
+
+
+def embed(texts: set[str]) -> dict[str, np.ndarray]:
+    """Each text's (384,) mean of MiniLM's token states, scaled to length 1."""
+    tokenizer = load_pretrained("AutoTokenizer", MODEL)
+    model = load_pretrained("AutoModel", MODEL).to(usable_device()).eval()
+    vectors: dict[str, np.ndarray] = {}
+    ordered = sorted(texts, key=lambda text: (len(text), text))
+    for batch in in_batches(tqdm(ordered, unit=" captions", delay=3, mininterval=1), _BATCH):
+        tokens = tokenizer(
+            batch, padding=True, truncation=True, max_length=_TOKENS, return_tensors="pt"
+        ).to(model.device)
+        with torch.no_grad():
+            sums = (model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(1)
+        vectors.update(zip(batch, torch.nn.functional.normalize(sums).cpu().numpy(), strict=True))
+    return vectors

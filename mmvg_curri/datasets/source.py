@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from mmvg_curri.datasets.annotations import no_durations
+from mmvg_curri.datasets.catalogue import required_path
 from mmvg_curri.datasets.clips import align_streams
 from mmvg_curri.datasets.manifest import Settings, check_same_extractor, read_extractor
 from mmvg_curri.datasets.splits import Splits
@@ -17,7 +18,7 @@ from mmvg_curri.datasets.stores import FeatureStore
 from mmvg_curri.structures import DataRecord, Query
 from mmvg_curri.utils.errors import UserError, some
 from mmvg_curri.utils.files import fingerprint
-from mmvg_curri.utils.paths import data_path, existing_data_path
+from mmvg_curri.utils.paths import data_path
 
 _in_use: WeakValueDictionary[str, "DataSource"] = WeakValueDictionary()
 
@@ -67,7 +68,7 @@ class DataSource(Splits):
     def stores(self) -> list[FeatureStore]:
         """One store a feature stream."""
         return [
-            FeatureStore(existing_data_path(name, self.source), key)
+            FeatureStore(required_path(name, self.source), key)
             for name, key in zip(self.features, self._keys, strict=True)
         ]
 

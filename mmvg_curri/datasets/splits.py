@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from mmvg_curri.datasets.annotations import no_durations, no_labels, read_annotations
+from mmvg_curri.datasets.catalogue import required_path
 from mmvg_curri.structures import Query
 from mmvg_curri.structures.query import UNKNOWN_DURATION
 from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.paths import data_path, existing_data_path
+from mmvg_curri.utils.paths import data_path
 
 
 class Splits:
@@ -65,8 +66,8 @@ class Splits:
     def read_file(self, name: str) -> list[Query]:
         """All queries in a split's file, with none held out."""
         if (file := self.file(name)) not in self._parsed:
-            path = existing_data_path(file, self.source)
-            given = [existing_data_path(own) for own in self.durations]
+            path = required_path(file, self.source)
+            given = [required_path(own) for own in self.durations]
             queries = read_annotations(path, given, need_labels=False, need_durations=False)
             if queries[0].duration == UNKNOWN_DURATION:
                 queries = self._with_durations(path, queries)

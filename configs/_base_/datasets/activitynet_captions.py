@@ -8,6 +8,5 @@ train_dataloader = val_dataloader = test_dataloader = dict(
         ),
         features="activitynet_captions/sub_activitynet_v1-3.c3d.hdf5",
         feature_key="c3d_features",
-        source="https://github.com/microsoft/VideoX/tree/master/2D-TAN (see docs/data.md)",
     )
 )

@@ -9,6 +9,5 @@ train_dataloader = val_dataloader = test_dataloader = dict(
         ),
         features="activitynet_cd/activitynet_c3d_fc6_stride_1s.hdf5",
         feature_key="c3d_fc6_features",
-        source="https://github.com/yytzsy/grounding_changing_distribution (see docs/data.md)",
     )
 )

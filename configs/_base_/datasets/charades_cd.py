@@ -9,6 +9,5 @@ train_dataloader = val_dataloader = test_dataloader = dict(
         ),
         features="charades_cd/charades_i3d_rgb.hdf5",
         feature_key="i3d_rgb_features",
-        source="https://github.com/yytzsy/grounding_changing_distribution (see docs/data.md)",
     )
 )

@@ -10,6 +10,5 @@ train_dataloader = val_dataloader = test_dataloader = dict(
         ),
         features="charades_cd_clip/features",
         num_clips=32,
-        source="build it from https://github.com/baopj/Vid-Morp (see docs/data.md)",
     ),
 )

@@ -5,6 +5,5 @@ train_dataloader = val_dataloader = test_dataloader = dict(
             train="charades_sta/charades_sta_train.txt", test="charades_sta/charades_sta_test.txt"
         ),
         features="charades_sta/vgg_rgb_features.hdf5",
-        source="https://github.com/microsoft/VideoX/tree/master/2D-TAN (see docs/data.md)",
     )
 )

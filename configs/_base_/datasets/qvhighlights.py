@@ -7,7 +7,6 @@ train_dataloader = val_dataloader = test_dataloader = dict(
             test="qvhighlights/highlight_val_release.jsonl",
         ),
         features=["qvhighlights/slowfast_features", "qvhighlights/clip_features"],
-        source="https://github.com/jayleicn/moment_detr (see docs/data.md)",
     )
 )
 val_evaluator = test_evaluator = dict(protocol="qvhighlights")

@@ -10,6 +10,5 @@ train_dataloader = val_dataloader = test_dataloader = dict(
         ),
         features="qvhighlights_captions/features",
         num_clips=75,
-        source="build it with tools/make_caption_set.py (see docs/data.md)",
     ),
 )

@@ -36,6 +36,16 @@ def read_glove(path: Path, width: int, wanted: set[str], extra: int) -> dict[str
         return {word: vectors[row] for word, row in rows.items() if word in kept}
 
 
+def check_ends(path: Path, width: int) -> None:
+    """Refuse a file that does not start or end as one of vectors does, without reading it all."""
+    if path.is_dir() or next(_entries(path, width), None) is None:
+        raise UserError(f"{path}: holds no word vectors")
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - limits.MAX_VECTOR_LINE_CHARACTERS))
+        if len(file.read().rstrip().rpartition(b"\n")[2].split()) <= width:
+            raise UserError(f"{path}: is cut off in its last line")
+
+
 def _convert(path: Path, width: int, out: Path) -> None:
     words: list[str] = []
     entries = _entries(path, width)

@@ -10,12 +10,12 @@ from mmengine.logging import print_log
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
+from mmvg_curri.datasets.catalogue import required_path
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.models.text.glove_file import read_glove
 from mmvg_curri.structures import Query, tokenize
 from mmvg_curri.structures.query import tokenize_at_marks
 from mmvg_curri.utils.errors import not_fitted
-from mmvg_curri.utils.paths import existing_data_path
 
 
 def words_of(queries: Iterable[Query]) -> set[str]:
@@ -113,11 +113,7 @@ class GloVeWords(Vocabulary):
 
     def look_up(self, words: set[str]) -> Mapping[str, np.ndarray]:
         """Read the file, or the cache that the first reading left."""
-        source = "unzip glove.840B.300d.zip or glove.6B.zip from "
-        source += "https://nlp.stanford.edu/projects/glove/ (see docs/data.md)"
-        return read_glove(
-            existing_data_path(self.file, source), self.width, words, self.extra_words
-        )
+        return read_glove(required_path(self.file), self.width, words, self.extra_words)
 
     def extra_repr(self) -> str:
         """Name the file in messages."""

@@ -1,0 +1,114 @@
+"""The makers that the catalogue names. Each writes the item `name` to `out`, from its sources."""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mmvg_curri.datasets.annotations import read_annotations, write_annotations
+from mmvg_curri.datasets.caption_set import embed, read_captions, split_by_length
+from mmvg_curri.datasets.clips import resample
+from mmvg_curri.datasets.stores import FeatureStore, write_array
+from mmvg_curri.downloads import archives
+from mmvg_curri.models.text.glove_file import read_glove
+from mmvg_curri.models.text.vocabulary import words_of
+from mmvg_curri.structures import Query
+from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.files import read_text, write_text
+
+PARTS = 10
+_CAPTION_LEVELS = 7
+
+
+def unpack_file(name: str, out: Path, archive: Path) -> None:
+    """The file of that name in an archive."""
+    archives.extract(archive, lambda member: out if member.name == name else None, name)
+
+
+def unpack_folder(name: str, out: Path, archive: Path) -> None:
+    """The folder of that name in an archive."""
+    archives.extract_folder(archive, name, out)
+
+
+def parts_in(folder: Path) -> list[Path]:
+    """The parts of a file, in the order of their names, with part 2 before part 10."""
+    parts = [path for path in folder.glob("[!.]*") if path.is_file()]
+    if len(parts) != PARTS:
+        raise UserError(f"{folder}: must hold the {PARTS} parts alone, and has {len(parts)} files")
+    return sorted(parts, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(9), path.name))
+
+
+def join(name: str, out: Path, folder: Path) -> None:
+    """A file that was published in parts."""
+    with out.open("wb") as whole:
+        for path in parts_in(folder):
+            with path.open("rb") as part:
+                shutil.copyfileobj(part, whole, 2**20)
+
+
+def clip_features(name: str, out: Path, source: Path, *labels: Path) -> None:
+    """Vid-Morp's features, from its zip or their folder, averaged to one clip a second."""
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        store = FeatureStore(_as_folder(source, "data/charades/feat", Path(scratch)))
+        durations = {q.video_id: q.duration for q in _queries(labels) if store.find(q.video_id)}
+        for video_id, duration in durations.items():
+            clips = resample(store.read(video_id), max(1, round(duration)))
+            write_array(out / f"{video_id}.npy", clips.astype(np.float16))
+    if not durations:
+        raise UserError(f"{source}: has the features of no video of Charades-CD")
+
+
+def clip_labels(name: str, out: Path, labels: Path, features: Path) -> None:
+    """A split of Charades-CD, without the videos that have no features."""
+    store, videos = FeatureStore(features), json.loads(read_text(labels))
+    write_text(out, json.dumps({video: own for video, own in videos.items() if store.find(video)}))
+
+
+def own_words(name: str, out: Path, glove: Path, *labels: Path) -> None:
+    """GloVe's vectors for the words of some labels."""
+    vectors = read_glove(glove, 300, words_of(_queries(labels)), extra=0)
+    write_text(out, "".join(" ".join([w, *map(str, own)]) + "\n" for w, own in vectors.items()))
+
+
+def caption_labels(name: str, out: Path, *labels: Path) -> None:
+    """A split of the caption set."""
+    write_annotations(out, split_by_length(_queries(labels), seed=0)[Path(name).stem])
+
+
+def caption_features(name: str, out: Path, source: Path, *labels: Path) -> None:
+    """The caption set's features, from VTG-GPT's zip or its folder of captions."""
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        folder = _as_folder(source, "data/qvhighlights/caption", Path(scratch))
+        write_caption_features(out, folder, _queries(labels))
+
+
+def write_caption_features(out: Path, folder: Path, queries: Sequence[Query]) -> None:
+    """Write a (T, 384) array for each video of `queries`, from the captions in `folder`."""
+    videos = {query.video_id for query in queries}
+    captions = read_captions(folder, videos)
+    if missing := sorted(videos - captions.keys()):
+        raise UserError(
+            f"{folder}: no {missing[0]}.jsonl in it or its zip files "
+            f"({len(missing)} videos have no captions)"
+        )
+    vectors = embed({text for own in captions.values() for text in own})
+    for video_id, own in captions.items():
+        clips = np.stack([vectors[text] for text in own])
+        # Fifteen levels, only to save space.
+        rounded = np.round(_CAPTION_LEVELS * clips / np.abs(clips).max()).astype(np.int8)
+        write_array(out / f"{video_id}.npy", rounded)
+
+
+def _as_folder(source: Path, inside: str, scratch: Path) -> Path:
+    if source.is_dir():
+        return source
+    archives.extract_folder(source, inside, scratch)
+    return scratch
+
+
+def _queries(labels: Sequence[Path]) -> list[Query]:
+    return [query for path in labels for query in read_annotations(path)]
