@@ -6,7 +6,9 @@ import re
 import subprocess
 import sys
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from importlib import metadata
+from importlib.util import resolve_name
 
 import pytest
 from packaging.requirements import Requirement
@@ -15,7 +17,7 @@ from support import ROOT
 
 PACKAGE = ROOT / "mmvg_curri"
 ORDER = "utils structures moments ops datasets debias models evaluation engine video".split()
-ORDER += "downloads visualization register apis benchmark cli __main__".split()
+ORDER += "downloads inference audit visualization register apis benchmark cli __main__".split()
 FOLDERS = [name for name in ORDER if (PACKAGE / name).is_dir()]
 
 
@@ -109,3 +111,34 @@ def test_every_import_is_declared():
     assert sorted(undeclared(sneaky)) == ["av", "gradio"]
     # Transformers imports these for SigLIP's tokenizer, without requiring them.
     assert declared("video") >= {"sentencepiece", "protobuf"}
+
+
+def circle_in(imports):
+    """Modules that import each other in a circle, if there are any."""
+    try:
+        TopologicalSorter(imports).prepare()
+    except CycleError as error:
+        return error.args[1]
+
+
+def test_no_files_import_each_other():
+    """Also inside functions and for type checking."""
+    files = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+
+    def imported(module):
+        for node in ast.walk(ast.parse(files[module].read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                package = ".".join(files[module].relative_to(ROOT).parts[:-1])
+                source = resolve_name("." * node.level + (node.module or ""), package)
+                for alias in node.names:
+                    yield name if (name := f"{source}.{alias.name}") in files else source
+
+    imports = {module: set(imported(module)) for module in files}
+    assert circle_in(imports) is None
+    imports["mmvg_curri.utils.errors"].add("mmvg_curri.models.grounder")
+    assert circle_in(imports)

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,7 +33,7 @@ def surface():
     """Registered names, the Python API and the commands, each with its arguments in order."""
     parts = {"GroundingInferencer": GroundingInferencer}
     parts |= {name: getattr(GroundingInferencer, name) for name in ("encode_video", "ask")}
-    parts["find_config"] = importlib.import_module("mmvg_curri").find_config
+    parts |= {name: getattr(mmvg_curri, name) for name in ("find_config", "use_recipe")}
     parts |= {name: getattr(debias, name) for name in debias.__all__}
     for name in ("fit", "__call__", "negative_loss", "batch_loss", "add_prior", "add_span_prior"):
         parts[f"Debiaser.{name}"] = getattr(debias.Debiaser, name)
@@ -75,6 +76,42 @@ def test_a_run_of_format_1_still_resumes(tmp_path, monkeypatch):
     options = ["--work-dir", ".", "--resume", "--cfg-options", "train_cfg.max_epochs=3"]
     result = run("train", FIXTURES / "format_1/config.py", *options)
     assert result.status == 0 and "resumed epoch: 2" in result.out
+
+
+@pytest.fixture
+def second_release(tmp_path, monkeypatch):
+    """Enter a copy of what release 0cf9c6f stored, and of the programs written against it."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "release_0cf9c6f", tmp_path / "run"))
+    monkeypatch.syspath_prepend(tmp_path / "run")
+    return tmp_path / "run"
+
+
+def test_the_second_releases_last_checkpoint_answers_and_resumes(second_release):
+    assert run("test", "last.pth", "--dump", "now.jsonl").status == 0
+    now, then = (
+        [json.loads(line)["pred_relevant_windows"] for line in (second_release / name).open()]
+        for name in ("now.jsonl", "predictions.jsonl")
+    )
+    np.testing.assert_allclose(now, then, atol=1e-4)
+    options = ["--work-dir", ".", "--resume", "--cfg-options", "train_cfg.max_epochs=3"]
+    result = run("train", "config.py", *options)
+    assert result.status == 0 and "resumed epoch: 2" in result.out
+
+
+def test_the_second_releases_program_and_probe_folder_give_its_report(second_release):
+    report = runpy.run_path("program.py")["report"]
+    for now, then in zip(report["systems"], json.loads(Path("figures.json").read_text())):  # noqa: B905
+        assert now["name"] == then["name"]
+        for metric, estimate in then["scores"]["test"].items():
+            assert now["scores"]["test"][metric] == pytest.approx(estimate)
+        for probe, figures in then["probes"]["test"].items():
+            assert now["probes"]["test"][probe] == pytest.approx(figures, abs=1e-3)
+
+
+def test_every_module_and_export_of_the_second_release_imports():
+    for module, names in json.loads((FIXTURES / "release_0cf9c6f/names.json").read_text()).items():
+        imported = importlib.import_module(module)
+        assert [name for name in names.split() if not hasattr(imported, name)] == [], module
 
 
 def test_the_import_paths_of_the_release_give_the_same_objects():

@@ -1,4 +1,2 @@
-_base_ = ["../tan2d/2dtan-plus_activitynet_cd.py", "../_base_/plus.py"]
-
-model = _base_.plus_model
-default_hooks = dict(curriculum=dict(stages=_base_.plus_stages))
+_base_ = "../tan2d/2dtan-plus_activitynet_cd.py"
+__import__("mmvg_curri").use_recipe(_base_, "plus")

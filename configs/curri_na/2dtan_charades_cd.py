@@ -1,11 +1,3 @@
 # The settings of Lan et al. (AAAI 2023).
-_base_ = ["../tan2d/2dtan_charades_cd.py", "../_base_/negatives.py"]
-
-model = dict(negatives=_base_.paper_negatives)
-default_hooks = dict(
-    curriculum=dict(
-        stages=dict(
-            cc=dict(start=3, weight=5), vc=dict(start=7, weight=5), ss=dict(start=18, weight=5)
-        )
-    )
-)
+_base_ = "../tan2d/2dtan_charades_cd.py"
+__import__("mmvg_curri").use_recipe(_base_, "paper")

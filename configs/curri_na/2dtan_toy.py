@@ -1,10 +1,6 @@
-_base_ = ["../tan2d/2dtan_toy.py", "../_base_/negatives.py"]
-
-model = dict(negatives=_base_.paper_negatives)
+_base_ = "../tan2d/2dtan_toy.py"
+__import__("mmvg_curri").use_recipe(_base_, "paper", weight=1)
+# Later than the paper's stages would be in 8 epochs.
 default_hooks = dict(
-    curriculum=dict(
-        stages=dict(
-            cc=dict(start=2, weight=1), vc=dict(start=4, weight=1), ss=dict(start=6, weight=1)
-        )
-    )
+    curriculum=dict(stages=dict(cc=dict(start=2), vc=dict(start=4), ss=dict(start=6)))
 )

@@ -1,4 +1,2 @@
-_base_ = ["../drn/drn-small_charades_cd_clip.py", "../_base_/plus.py"]
-
-model = _base_.plus_model
-default_hooks = dict(curriculum=dict(stages=_base_.plus_stages))
+_base_ = "../drn/drn-small_charades_cd_clip.py"
+__import__("mmvg_curri").use_recipe(_base_, "plus")

@@ -1,10 +1,2 @@
-_base_ = ["../drn/drn-small_charades_cd_clip.py", "../_base_/negatives.py"]
-
-model = dict(negatives=_base_.paper_negatives)
-default_hooks = dict(
-    curriculum=dict(
-        stages=dict(
-            cc=dict(start=2, weight=5), vc=dict(start=5, weight=5), ss=dict(start=12, weight=5)
-        )
-    )
-)
+_base_ = "../drn/drn-small_charades_cd_clip.py"
+__import__("mmvg_curri").use_recipe(_base_, "paper")

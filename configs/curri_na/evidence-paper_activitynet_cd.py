@@ -1,11 +1,3 @@
 # The paper's recipe in place of ours, scaled to 8 epochs. Not yet trained.
-_base_ = ["../evidence/evidence_activitynet_cd.py", "../_base_/negatives.py"]
-
-model = dict(negatives=_base_.paper_negatives)
-default_hooks = dict(
-    curriculum=dict(
-        stages=dict(
-            cc=dict(start=1, weight=1), vc=dict(start=2, weight=1), ss=dict(start=5, weight=1)
-        )
-    )
-)
+_base_ = "../evidence/evidence_activitynet_cd.py"
+__import__("mmvg_curri").use_recipe(_base_, "paper-activitynet", weight=1)

@@ -1,4 +1,2 @@
-_base_ = ["../evidence/evidence_charades_cd_clip.py", "../_base_/recommended.py"]
-
-model = _base_.recommended_model
-default_hooks = dict(curriculum=dict(stages=_base_.recommended_stages))
+_base_ = "../evidence/evidence_charades_cd_clip.py"
+__import__("mmvg_curri").use_recipe(_base_, "recommended")

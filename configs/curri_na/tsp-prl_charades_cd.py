@@ -1,11 +1,3 @@
-# The paper's recipe. Not yet trained.
-_base_ = ["../tsp_prl/tsp-prl_charades_cd.py", "../_base_/negatives.py"]
-
-model = dict(negatives=_base_.paper_negatives)
-default_hooks = dict(
-    curriculum=dict(
-        stages=dict(
-            cc=dict(start=3, weight=5), vc=dict(start=7, weight=5), ss=dict(start=18, weight=5)
-        )
-    )
-)
+# Not yet trained.
+_base_ = "../tsp_prl/tsp-prl_charades_cd.py"
+__import__("mmvg_curri").use_recipe(_base_, "paper")

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mmvg_curri.apis.configs import build_dataset, data_source, load_config
-from mmvg_curri.apis.predicting import load_grounder, predict
-from mmvg_curri.evaluation.probes import unchanged
+from mmvg_curri.audit.edits import unchanged
+from mmvg_curri.inference.loading import load_grounder, predict
 from mmvg_curri.visualization import plots
 
 cfg = load_config(sys.argv[1])

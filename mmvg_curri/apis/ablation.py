@@ -1,4 +1,4 @@
-"""Running configs over seeds, and picking up where a sweep stopped."""
+"""Sweeps: making rows from configs, running them over seeds, and picking up after a stop."""
 
 import re
 import sys
@@ -14,16 +14,21 @@ import torch
 from mmengine.config import Config
 
 from mmvg_curri.apis import runs
-from mmvg_curri.apis.ablation_rows import paper_rows, with_overrides
-from mmvg_curri.apis.configs import build_dataset, dataloader_config, scoring_options
+from mmvg_curri.apis.configs import (
+    build_dataset,
+    dataloader_config,
+    scoring_options,
+    with_overrides,
+)
 from mmvg_curri.apis.inputs import check_present, training_inputs
+from mmvg_curri.apis.probing import parse_split
+from mmvg_curri.apis.recipes import STAGES, recipe_entries
 from mmvg_curri.apis.sweep_runs import Checksums, finish
 from mmvg_curri.engine import feeding
 from mmvg_curri.engine.settings import plain_data
-from mmvg_curri.evaluation.probes import parse_split
-from mmvg_curri.utils.errors import UserError, warn
+from mmvg_curri.utils.errors import UserError, blamed_on, warn
 
-__all__ = ["paper_rows", "sweep", "with_overrides"]
+__all__ = ["paper_rows", "recipe_rows", "sweep", "with_overrides"]
 
 
 def sweep(
@@ -62,7 +67,7 @@ def sweep(
             sums = [checksums[name] for name, _ in order]
             results = run_all(finish, configs, folders, sources, repeat(splits), sums)
             done.update(zip(order, results, strict=True))
-    if notes := [note for _, own in done.values() for note in own]:
+    if notes := [note for _, run_notes in done.values() for note in run_notes]:
         warn(notes[0] + f" (and likewise in {len(notes) - 1} more scorings)" * (len(notes) > 1))
     return {name: [done[name, seed][0] for seed in seeds] for name in rows}
 
@@ -77,8 +82,8 @@ def _checksums(cfg: Config, splits: Sequence[str], known: dict[str, dict[str, in
         dataset = build_dataset(cfg, split)
         if not dataset.splits.has_labels(dataset.split):
             raise UserError(f"the split {split!r} has no labels to score")
-        own = dataloader_config(cfg, split)["dataset"]
-        if (key := repr({**own, "num_clips": 0})) not in known:
+        dataset_cfg = dataloader_config(cfg, split)["dataset"]
+        if (key := repr({**dataset_cfg, "num_clips": 0})) not in known:
             dataset.cache_mb = 0
             dataset.full_init()
             known[key] = dataset.checksums
@@ -103,3 +108,35 @@ def _start_worker(jobs: int, threads: int, started: Any) -> None:
     if torch.cuda.is_available():
         torch.cuda.set_device(number % torch.cuda.device_count())
     set_start_method(None, force=True)  # Left to the config, as in any other run.
+
+
+def paper_rows(cfg: Config) -> dict[str, Config]:
+    """The rows of the paper's ablation: no negatives, each alone, all, and the curriculum."""
+    names = _negatives(cfg)
+
+    def only(kept: Sequence[str]) -> Config:
+        starts = {f"{STAGES}.{name}.start": 1 for name in kept}
+        dropped = {f"{STAGES}.{name}": None for name in names if name not in kept}
+        return with_overrides(cfg, {**starts, **dropped})
+
+    alone = {name: only([name]) for name in names}
+    return {"none": only([]), **alone, "all, from epoch 1": only(names), "all, curriculum": cfg}
+
+
+def recipe_rows(cfg: Config) -> dict[str, Config]:
+    """A model without negatives, with its config's, and with the recommended recipe in their place.
+
+    The last row is named after the parts that the head can take.
+    """
+    bare = with_overrides(cfg, {f"{STAGES}.{name}": None for name in _negatives(cfg)})
+    with blamed_on(cfg.filename):
+        options, _ = recipe_entries(cfg, "recommended")
+    name = "prior, contrast, decoder" if "prior" in options["model"] else "contrast"
+    return {"none": bare, "negatives": cfg, name: with_overrides(bare, options)}
+
+
+def _negatives(cfg: Config) -> list[str]:
+    names = [name for name, negative in cfg.model.get("negatives", {}).items() if negative]
+    if not names:
+        raise UserError(f"{cfg.filename}: has no negatives; name its twin in configs/curri_na")
+    return names

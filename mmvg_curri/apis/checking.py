@@ -12,10 +12,7 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmvg_curri.apis.configs import (
-    build_model,
-    data_source,
-)
+from mmvg_curri.apis.configs import build_model, data_source
 from mmvg_curri.apis.inputs import check_present, training_inputs, training_splits
 from mmvg_curri.apis.runs import choose_start, training_runner
 from mmvg_curri.datasets.batch import collate_queries
@@ -31,7 +28,7 @@ def check(cfg: Config) -> DataReport:
     try:
         check_present(cfg, training_inputs(cfg))
     except UserError as error:
-        report.errors = [own for own in report.errors if " is missing. Put it at " not in own]
+        report.errors = [text for text in report.errors if " is missing. Put it at " not in text]
         report.errors.append(str(error))
         return report
     with warnings.catch_warnings(record=True) as caught:
@@ -44,7 +41,7 @@ def check(cfg: Config) -> DataReport:
         else:
             report.warnings += report.errors
             report.errors = []
-    report.warnings += [str(own.message) for own in caught if own.category is DataWarning]
+    report.warnings += [str(item.message) for item in caught if item.category is DataWarning]
     return report
 
 

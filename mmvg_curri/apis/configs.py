@@ -1,53 +1,27 @@
-"""Loading a config, and turning its mistakes into messages."""
+"""Loading a config, from a file or a checkpoint, and building what it describes."""
 
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import copy
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.evaluator import Evaluator
-from mmengine.registry import DATASETS, EVALUATOR, MODELS
+from mmengine.registry import DATASETS, EVALUATOR, METRICS, MODELS, WEIGHT_INITIALIZERS
 
 import mmvg_curri.register  # noqa: F401
 from mmvg_curri.apis.overrides import check_overrides
+from mmvg_curri.apis.recipes import expand_recipe, is_recipe_key
 from mmvg_curri.datasets.dataset import GroundingDataset, source_of
 from mmvg_curri.datasets.source import DataSource
+from mmvg_curri.engine.checkpoints import read_checkpoint
 from mmvg_curri.evaluation.metric import DiscountedRecall, own_metrics
 from mmvg_curri.evaluation.protocols import scoring
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.utils.compat import FormattedOnceConfig
-from mmvg_curri.utils.errors import UserError, first_line
-from mmvg_curri.utils.paths import data_path, find_config
-
-
-@contextmanager
-def blamed_on(config: object) -> Iterator[None]:
-    """Report what goes wrong in reading or building from a config as a fault of that config."""
-    try:
-        yield
-    except UserError:
-        raise
-    except (
-        AssertionError,
-        AttributeError,
-        ImportError,
-        KeyError,
-        NameError,
-        OSError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ) as error:
-        cause = error.__context__ if isinstance(error, ImportError) and error.__context__ else error
-        message = first_line(cause).partition(" Please check whether")[0].strip("'\"")
-        raise UserError(f"{config}: {message}") from error
-
-
-def look_for_modules_in(*folders: Path) -> None:
-    """Let imports find modules in `folders`, after those that are installed."""
-    sys.path += [name for name in dict.fromkeys(map(str, folders)) if name not in sys.path]
+from mmvg_curri.utils.errors import UserError, blamed_on
+from mmvg_curri.utils.paths import data_path, find_config, look_for_modules_in
+from mmvg_curri.utils.registries import require_registered
 
 
 def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> Config:
@@ -57,9 +31,31 @@ def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> C
     look_for_modules_in(Path.cwd(), Path(name).absolute().parent)
     with blamed_on(path):
         cfg = Config.fromfile(path)
-        check_overrides(cfg.to_dict(), options or {})
-        cfg.merge_from_dict(dict(options or {}))
+        _override(cfg, options or {})
     return FormattedOnceConfig(cfg.to_dict(), cfg_text=cfg.text, filename=path)
+
+
+def with_overrides(cfg: Config, options: Mapping[str, Any]) -> Config:
+    """A copy of `cfg` with dotted-key `options` merged in."""
+    changed = copy.deepcopy(cfg)
+    with blamed_on(cfg.filename):
+        _override(changed, options)
+    return changed
+
+
+def _override(cfg: Config, options: Mapping[str, Any]) -> None:
+    """A recipe comes after the overrides of epochs and head, and before those of its parts."""
+    of_parts = {key: value for key, value in options.items() if is_recipe_key(key)}
+    others = {key: value for key, value in options.items() if key not in of_parts}
+    if replaces := "recipe" in others:
+        cfg.recipe = others.pop("recipe") or "none"  # The command line reads "none" as None.
+    if isinstance(cfg.get("recipe"), str):
+        cfg.recipe = {"name": cfg.recipe}
+    check_overrides(cfg.to_dict(), others)
+    cfg.merge_from_dict(others)
+    expand_recipe(cfg, keep_entries=not replaces)
+    check_overrides(cfg.to_dict(), of_parts)
+    cfg.merge_from_dict(of_parts)
 
 
 def dataloader_config(cfg: Config, split: str | None = None) -> dict[str, Any]:
@@ -67,14 +63,14 @@ def dataloader_config(cfg: Config, split: str | None = None) -> dict[str, Any]:
 
     Where a config lacks that loader, the nearest one that it has stands in.
     """
-    own = f"{split if split in ('train', 'val') else 'test'}_dataloader"
-    names = (own, "test_dataloader", "val_dataloader", "train_dataloader")
+    wanted = f"{split if split in ('train', 'val') else 'test'}_dataloader"
+    names = (wanted, "test_dataloader", "val_dataloader", "train_dataloader")
     name = next((name for name in names if cfg.get(name)), None)
     if name is None:
         raise UserError(f"{cfg.filename}: has no data loader")
     with blamed_on(cfg.filename):
         loader = cfg[name].to_dict()
-        if name != own or split not in ("train", "val"):
+        if name != wanted or split not in ("train", "val"):
             loader["dataset"]["split"] = split
     return loader
 
@@ -122,3 +118,37 @@ def build_model(cfg: Config) -> Grounder:
     """The config's model, untrained and not fitted to any data."""
     with blamed_on(cfg.filename):
         return MODELS.build(cfg.model)
+
+
+def stored_config(checkpoint: str | Path) -> Config:
+    """Our runtime, with the checkpoint's model, data and metrics. It serves for testing.
+
+    It is rebuilt as plain data, so that nothing in it is run. The stored hooks, imports, loggers
+    and output files are left out.
+    """
+    stored, where = read_checkpoint(checkpoint)["meta"]["settings"], str(checkpoint)
+    cfg = load_config("_base_/runtime").to_dict()
+    with blamed_on(where):
+        require_registered(stored["model"], where, [MODELS, WEIGHT_INITIALIZERS])
+        cfg["model"] = stored["model"]
+        for split in ("train", "val", "test"):
+            loader = stored.get(f"{split}_dataloader") or stored["train_dataloader"]
+            require_registered(loader["dataset"], where, [DATASETS])
+            default = cfg[f"{split}_dataloader"]
+            default["dataset"] = {**loader["dataset"], "split": default["dataset"]["split"]}
+            default.update(
+                {key: int(loader[key]) for key in {"batch_size", "num_workers"} & {*loader}}
+            )
+        for name in ("val_evaluator", "test_evaluator"):
+            cfg[name] = _metrics(stored.get(name) or stored.get("val_evaluator") or cfg[name])
+            require_registered(cfg[name], where, [METRICS])
+    return FormattedOnceConfig(cfg, cfg_text="# Stored in the checkpoint.", filename=where)
+
+
+def _metrics(evaluator: Any) -> Any:
+    """The metrics, without the files that they would write."""
+    if isinstance(evaluator, list):
+        return [_metrics(metric) for metric in evaluator if "out_file_path" not in metric]
+    if "metrics" in evaluator:
+        return _metrics(evaluator["metrics"])
+    return {key: value for key, value in evaluator.items() if key not in ("dump", "out_file_path")}

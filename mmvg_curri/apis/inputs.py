@@ -24,14 +24,14 @@ def training_splits(cfg: Config) -> list[str]:
 def split_inputs(cfg: Config, splits: Sequence[str]) -> list[str]:
     """The labels and then the features of `splits`, as the config names them."""
     sources = {name: data_source(cfg, name) for name in splits}
-    labels = [own for name, s in sources.items() for own in (s.file(name), *s.durations)]
-    return list(dict.fromkeys(labels + [own for s in sources.values() for own in s.features]))
+    labels = [file for name, s in sources.items() for file in (s.file(name), *s.durations)]
+    return list(dict.fromkeys(labels + [store for s in sources.values() for store in s.features]))
 
 
 def training_inputs(cfg: Config) -> list[str]:
     """All the data that training reads, as the config names it."""
     words = (cfg.get("model", {}).get("text_encoder") or {}).get("words") or {}
-    file = words.get(_WORD_FILES.get(words.get("type"), ""))
+    file = words.get(_WORD_FILES.get(words.get("type", ""), ""), "")
     return split_inputs(cfg, training_splits(cfg)) + [file] * bool(file)
 
 

@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from mmvg_curri.engine.settings import OTHER_KEYS, TRAINING_KEYS, flatten
+from mmvg_curri.engine.settings import MMENGINE_HOOKS, OTHER_KEYS, TRAINING_KEYS, flatten
 from mmvg_curri.utils.errors import UserError, did_you_mean, warn
 
-_READ = [*TRAINING_KEYS, *OTHER_KEYS]
+_READ = [*TRAINING_KEYS, *OTHER_KEYS, "recipe"]
 # Elsewhere a key becomes an argument, and a wrong one fails there.
 _READ_INSIDE = {
     "env_cfg": ["cudnn_benchmark", "mp_cfg", "dist_cfg", "resource_limit"],
     "auto_scale_lr": ["enable", "base_batch_size"],
     "custom_imports": [],  # Read as the file loads, before any override.
 }
-_MMENGINE_HOOKS = "runtime_info timer sampler_seed logger param_scheduler checkpoint".split()
 # Parts by name. None takes one out, so on a misspelt name it does nothing.
 _NAMED = [f"model.{kind}" for kind in ("negatives", "moves", "batch_losses")]
 _NAMED += ["default_hooks", "default_hooks.curriculum.stages"]
@@ -31,12 +30,12 @@ def check_overrides(cfg: Mapping[str, Any], options: Mapping[str, Any]) -> None:
             _refuse_unread(cfg, key, known)
         elif top in _READ_INSIDE and (rest or top == "custom_imports"):
             if not set(rest[:1]) & set(_READ_INSIDE[top]):
-                near = did_you_mean(key, [f"{top}.{own}" for own in _READ_INSIDE[top]])
+                near = did_you_mean(key, [f"{top}.{inner}" for inner in _READ_INSIDE[top]])
                 raise UserError(f"nothing reads the override {key}{near or '; set it in the file'}")
         elif value is None and parent in _NAMED:
-            names = [*_at(cfg, parent), *(_MMENGINE_HOOKS if parent == "default_hooks" else [])]
+            names = [*_at(cfg, parent), *(MMENGINE_HOOKS if parent == "default_hooks" else [])]
             if name not in names:
-                near = did_you_mean(key, [f"{parent}.{own}" for own in names])
+                near = did_you_mean(key, [f"{parent}.{part}" for part in names])
                 raise UserError(f"the override {key}=None takes out nothing: there is none{near}")
         elif top == "default_hooks" and rest[1:] and rest[0] not in _at(cfg, top):
             if f"{top}.{rest[0]}.type" not in options:
@@ -57,9 +56,9 @@ def _refuse_unread(cfg: Mapping[str, Any], key: str, known: list[str]) -> None:
 def _suggestion(key: str, known: list[str]) -> str:
     name = key.rpartition(".")[2]
     name = {"learning_rate": "lr", "epochs": "max_epochs"}.get(name, name)
-    endings = [own for own in known if own.endswith(f".{key}")]
+    endings = [full for full in known if full.endswith(f".{key}")]
     endings = endings or get_close_matches(key, known + _READ, 1, 0.8)
-    endings = endings or [own for own in known if own.endswith(f".{name}")]
+    endings = endings or [full for full in known if full.endswith(f".{name}")]
     return f"; did you mean {' or '.join(endings[:3])}?" if endings else did_you_mean(key, known)
 
 

@@ -1,24 +1,22 @@
-"""Putting a checkpoint or a function through the bias probes."""
+"""The audit's probes on one of our datasets, and a checkpoint as a system of the audit."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from mmengine.config import Config
 
-from mmvg_curri.apis.configs import build_dataset, data_source
-from mmvg_curri.apis.functions import GroundingFunction, answer_with
-from mmvg_curri.apis.predicting import load_grounder, predict
+from mmvg_curri.apis.configs import build_dataset
+from mmvg_curri.audit import edits
+from mmvg_curri.audit.features import Features
+from mmvg_curri.audit.systems import Answers, Responses, Trial, probe
 from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.datasets.dataset import GroundingDataset
-from mmvg_curri.datasets.stored import StoredSplit
-from mmvg_curri.evaluation import probes
-from mmvg_curri.evaluation.systems import System, probed_system
+from mmvg_curri.debias import CropVideo, PadVideo, RollVideo
+from mmvg_curri.inference.calibration import Sample, moved, unchanged
+from mmvg_curri.inference.loading import load_grounder, predict, prior_weight
 from mmvg_curri.models import Grounder
 from mmvg_curri.structures import DataRecord, Query
 from mmvg_curri.utils.errors import UserError
@@ -26,84 +24,96 @@ from mmvg_curri.utils.errors import UserError
 _PRIOR_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
-def _datasets(cfg: Config, tests: Sequence[str]) -> dict[str, GroundingDataset]:
-    if "train" in tests:
-        raise UserError(f"{cfg.filename}: has no val or test split to probe a model on")
-    names = ["val", *tests] if "val" in data_source(cfg).names else tests
-    return {name: build_dataset(cfg, name) for name in dict.fromkeys(names)}
+def features_of(dataset: GroundingDataset) -> Features:
+    """A split's videos as their files hold them, all checked."""
+    dataset.full_init()
+    return Features(dataset.queries, dataset.splits.streams)
 
 
-def stored_splits(cfg: Config, tests: Sequence[str]) -> dict[str, StoredSplit]:
-    """Val, if there is one, and the `tests`, as their files hold them."""
-    datasets = _datasets(cfg, tests)
-    for dataset in datasets.values():
-        dataset.cache_mb = 0
-    return {name: StoredSplit(dataset) for name, dataset in datasets.items()}
+def _samples(dataset: GroundingDataset, cases: Iterable[edits.Case]) -> Iterator[Sample]:
+    """The edited videos, prepared as the dataset prepares its own."""
+    features = features_of(dataset)
+    for query, edit in cases:
+        whole = not edit.pieces
+        yield (
+            query,
+            dataset.clips(edit.video_id) if whole else dataset.prepare(features.render(edit)),
+        )
 
 
-def _probe(
-    name: str,
-    answer: Callable[[Iterable[probes.Sample], str], probes.Answers],
-    splits: Mapping[str, probes.Split],
-    tests: Sequence[str],
-    shifts: Sequence[float],
-) -> System:
-    answers: dict[str, dict[str, probes.Answers]] = defaultdict(dict)
-    for split, probe, samples in probes.audit_copies(splits, tests, shifts):
-        answers[split][probe] = answer(samples, f"{name}, on {split} ({probe})")
-    return probed_system(name, answers, tests)
+def shuffled(dataset: GroundingDataset) -> Iterator[Sample]:
+    """A split under `edits.shuffled`."""
+    return _samples(dataset, edits.shuffled(dataset.queries, features_of(dataset)))
 
 
-def probe_function(
-    name: str,
-    function: GroundingFunction,
-    cfg: Config,
-    tests: Sequence[str],
-    shifts: Sequence[float],
-    top_n: int = 5,
-) -> System:
-    """A function's answers and probe results. `shifts` are the seconds of noise put in front."""
-    answer = partial(answer_with, function, kept=max(top_n, 10))
-    return _probe(name, answer, stored_splits(cfg, tests), tests, shifts)
+def shifted(dataset: GroundingDataset, seconds: float | None = None) -> Iterator[Sample]:
+    """A split under `edits.shifted`, by default with the shorter of the usual shifts."""
+    seconds = edits.default_shifts(dataset.queries)[0] if seconds is None else seconds
+    return _samples(dataset, edits.shifted(dataset.queries, features_of(dataset), seconds))
 
 
-def probe_checkpoint(
-    name: str,
-    path: str | Path,
-    cfg: Config,
-    tests: Sequence[str],
-    shifts: Sequence[float],
-    top_n: int = 5,
-) -> System:
-    """The same for a checkpoint, whose examples also get their score maps."""
-    model, meta = load_grounder(path)
-    model.answer_for(top_n)
-    record, datasets = DataRecord.from_meta(meta), _datasets(cfg, tests)
-    for dataset in datasets.values():
-        dataset.num_clips = record.num_clips
-        dataset.full_init()
-        model.check_width(dataset)
-        model.check_words(dataset)
-        dataset.splits.check_extractors(record)
-    system = _probe(name, lambda samples, _: predict(model, samples), datasets, tests, shifts)
-    system.examples = [
-        replace(example, score_map=_score_map(model, example.query, datasets[tests[-1]]))
-        for example in system.examples
-    ]
-    system.most_answers = model.most_answers
-    if model.prior is not None:
-        system.prior = _answers_by_weight(model, {split: datasets[split] for split in tests})
-    return system
+def absent(dataset: GroundingDataset) -> Iterator[Sample]:
+    """A split under `edits.absent`."""
+    return _samples(dataset, edits.absent(dataset.queries))
 
 
-def _answers_by_weight(model: Grounder, tests: Mapping[str, GroundingDataset]) -> dict[str, Any]:
-    prior: Any = model.prior
-    own, answers = prior.weight, {}
-    for weight in sorted({*_PRIOR_WEIGHTS, own}):
-        prior.weight = weight
-        answers[weight] = {n: predict(model, probes.unchanged(own)) for n, own in tests.items()}
-    prior.weight = own
-    return {"weight": own, "answers": answers}
+PROBES: dict[str, Callable[[GroundingDataset], Iterator[Sample]]] = {
+    "": unchanged,
+    "shuffled": shuffled,
+    "shifted": shifted,
+    "rolled": lambda dataset: moved(dataset, RollVideo()),
+    "cropped": lambda dataset: moved(dataset, CropVideo()),
+    "padded": lambda dataset: moved(dataset, PadVideo()),
+}
+
+
+def parse_split(name: str) -> tuple[str, Callable[[GroundingDataset], Iterator[Sample]]]:
+    """The split and the probe in a name such as ``val`` or ``val+rolled``."""
+    split, _, kind = name.partition("+")
+    if kind not in PROBES:
+        raise UserError(f"{name}: the probes are {', '.join(filter(None, PROBES))}")
+    return split, PROBES[kind]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint's own model, on the data of a config."""
+
+    paths: tuple[str | Path]
+    cfg: Config
+    runs = True
+
+    def respond(self, name: str, trial: Trial) -> Responses:
+        """Its answers, with its examples' score maps and its answers at each prior weight."""
+        model, meta = load_grounder(*self.paths, val=self.cfg.get("val_dataloader"))
+        model.answer_for(trial.top_n)
+        record = DataRecord.from_meta(meta)
+        datasets = {split: build_dataset(self.cfg, split) for split in trial.probed_names}
+        for dataset in datasets.values():
+            dataset.num_clips = record.num_clips
+            dataset.full_init()
+            model.check_width(dataset)
+            model.check_words(dataset)
+            dataset.splits.check_extractors(record)
+        trial = replace(trial, media=lambda split: features_of(datasets[split]))
+        system = probe(
+            name, trial, lambda cases, split, _: predict(model, _samples(datasets[split], cases))
+        )
+        last = datasets[trial.test_names[-1]]
+        system.examples = [
+            replace(example, score_map=_score_map(model, example.query, last))
+            for example in system.examples
+        ]
+        system.most_answers = model.most_answers
+        if model.prior is not None:
+            answers: dict[float, dict[str, Answers]] = {}
+            for weight in sorted({*_PRIOR_WEIGHTS, model.prior.weight}):
+                with prior_weight(model, weight):
+                    answers[weight] = {
+                        s: predict(model, unchanged(datasets[s])) for s in trial.tests
+                    }
+            system.prior = {"weight": model.prior.weight, "answers": answers}
+        return system
 
 
 @torch.no_grad()

@@ -1,7 +1,9 @@
-"""A training run, as the commands start it."""
+"""Training and testing, as the commands start them."""
 
 import itertools
 import os
+import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -12,25 +14,31 @@ from mmengine.dist import barrier
 from mmengine.registry import OPTIMIZERS
 from mmengine.runner import Runner
 
-from mmvg_curri.apis.calibration import calibrate_absence, choose_decoder, leaves_choice_to_val
 from mmvg_curri.apis.configs import (
-    blamed_on,
+    build_dataset,
     build_evaluator,
+    data_source,
     dataloader_config,
+    input_files,
 )
-from mmvg_curri.apis.inputs import check_present, training_inputs
-from mmvg_curri.apis.predicting import load_grounder
-from mmvg_curri.apis.testing import Scores, settle_decoder, test
+from mmvg_curri.apis.inputs import check_present, split_inputs, training_inputs
+from mmvg_curri.datasets import predictions
 from mmvg_curri.engine import WatchHook, checkpoints, epochs, preflight, resuming
-from mmvg_curri.engine.cpu import tune_cpu
+from mmvg_curri.engine.checkpoints import BEST, LAST, POINTER, lock_folder, refuse_used_folder
 from mmvg_curri.engine.runner import BriefRunner
-from mmvg_curri.engine.work_folder import BEST, LAST, POINTER, lock_folder, refuse_used_folder
+from mmvg_curri.engine.settings import check_same_model
+from mmvg_curri.engine.wrappers import grounder_of
+from mmvg_curri.evaluation.metric import own_metrics
+from mmvg_curri.inference.calibration import calibrate_absence, choose_decoder, leaves_choice_to_val
+from mmvg_curri.inference.loading import load_grounder
+from mmvg_curri.structures import DataRecord
 from mmvg_curri.utils import compat
-from mmvg_curri.utils.devices import device_line
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.devices import device_line, tune_cpu
+from mmvg_curri.utils.errors import UserError, blamed_on, warn
+from mmvg_curri.utils.files import check_output
 from mmvg_curri.visualization.curves import CurvesHook
 
-__all__ = ["Scores", "build_runner", "settle_decoder", "test", "train", "use_mixed_precision"]
+Scores = dict[str, dict[str, float]]
 
 _runner_numbers = itertools.count()
 _RANK_VARIABLES = {"pytorch": "RANK", "slurm": "SLURM_PROCID", "mpi": "OMPI_COMM_WORLD_RANK"}
@@ -77,7 +85,7 @@ def train(cfg: Config, resume: str | None = None, seed: int | None = None) -> tu
         runner.train()
         chosen = folder / (BEST if (folder / BEST).exists() else LAST)
         if runner.val_loop is not None:
-            _add_choices_of_val(chosen, runner)
+            _add_choices_of_val(runner, chosen, folder / LAST)
         barrier()
     return runner, chosen
 
@@ -146,11 +154,97 @@ def training_runner(cfg: Config) -> Runner:
     return runner
 
 
-def _add_choices_of_val(path: Path, runner: Runner) -> None:
-    model, _ = load_grounder(path, runner.cfg)
-    checkpoint, val = checkpoints.read_checkpoint(path), runner.val_dataloader.dataset
-    if leaves_choice_to_val(model):
-        checkpoint["meta"]["decoder_sharpness"] = choose_decoder(model, val)
-    checkpoint["meta"]["absent_threshold"] = calibrate_absence(model, val)
-    if runner.rank == 0:
-        checkpoints.write_checkpoint(path, checkpoint)
+def _add_choices_of_val(runner: Runner, *paths: Path) -> None:
+    """Store in each checkpoint what val chooses for its weights, so that it answers on its own."""
+    choices: dict[int, dict[str, Any]] = {}  # By step, since the best is often the last.
+    for path in dict.fromkeys(paths):
+        checkpoint = checkpoints.read_checkpoint(path)
+        if (step := checkpoint["meta"]["iter"]) not in choices:
+            model, _ = load_grounder(path, runner.cfg)
+            threshold = calibrate_absence(model, runner.val_dataloader.dataset)
+            choices[step] = {"absent_threshold": threshold}
+            if leaves_choice_to_val(model):
+                choices[step]["decoder_sharpness"] = model.decoder.chosen  # type: ignore[union-attr]
+        checkpoint["meta"].update(choices[step])
+        barrier()
+        if runner.rank == 0:
+            checkpoints.write_checkpoint(path, checkpoint)
+
+
+def settle_decoder(model: Any, cfg: Config) -> None:
+    """Choose the decoder of a model that `load_grounder` did not load, on the config's val."""
+    if leaves_choice_to_val(model) and model.decoder.chosen is None and cfg.get("val_dataloader"):
+        choose_decoder(model.eval(), build_dataset(cfg, "val"))
+
+
+def test(
+    runner: Runner, checkpoint: str | Path, splits: Sequence[str] = (), dump: str | None = None
+) -> Scores:
+    """Score a checkpoint on `splits`, by default on every test split, or else on val.
+
+    Args:
+        dump: A file for the predictions. With several splits, each adds its name to the stem.
+            A split without labels gets only that, and no scores.
+    """
+    cfg, source = runner.cfg, data_source(runner.cfg)
+    if not cfg.get("test_dataloader"):
+        raise UserError(f"{cfg.filename}: has no test_dataloader")
+    splits = list(dict.fromkeys(splits)) or source.scored_names
+    check_present(cfg, split_inputs(cfg, splits))
+    dumps = _dump_files(cfg, checkpoint, splits, dump)
+    stored, where = checkpoints.read_checkpoint(checkpoint), str(checkpoint)
+    checkpoints.check_fit(grounder_of(runner), stored["state_dict"], where)
+    check_same_model(stored["meta"]["settings"], cfg.model, where)
+    for split in dumps:
+        checkpoints.check_same_clips(stored["meta"], build_dataset(cfg, split).num_clips, where)
+    source.check_extractors(DataRecord.from_meta(stored["meta"]))
+    if not compat.is_training_run(runner):
+        runner.call_hook("before_run")
+        if isinstance(runner, BriefRunner):
+            runner.save_config()
+    runner.load_checkpoint(where)
+    decoder: Any = grounder_of(runner).decoder
+    if leaves_choice_to_val(grounder_of(runner)) and decoder.chosen is None:
+        decoder.chosen = load_grounder(checkpoint, cfg)[0].decoder.chosen  # type: ignore[union-attr]
+    scores = {}
+    for split, path in dumps.items():
+        evaluator = build_evaluator(cfg)
+        preflight.check_evaluator(evaluator, "test_evaluator")
+        metrics = own_metrics(evaluator)
+        if path and not metrics:
+            raise UserError(f"{cfg.filename}: --dump needs DiscountedRecall in test_evaluator")
+        for metric in metrics[:1]:
+            metric.dump = path or metric.dump
+        with blamed_on(cfg.filename):
+            compat.set_test_loop(runner, dataloader_config(cfg, split), evaluator)
+        if found := runner.test_loop.run():
+            scores[split] = found
+        if path:
+            runner.logger.info(f"wrote {path}")
+        for note in metrics[0].notes if metrics and runner.rank == 0 else []:
+            warn(f"on {split}, {note}")
+    return scores
+
+
+def _dump_files(
+    cfg: Config, checkpoint: str | Path, splits: Sequence[str], dump: str | None
+) -> dict[str, str | None]:
+    """The splits to run, each with the file for its predictions."""
+    if "train" in splits:
+        raise UserError("train is no split to test on: its empty labels are left out")
+    files: dict[str, str | None] = dict.fromkeys(splits)
+    for split in splits:
+        if dump:
+            path = Path(dump)
+            name = re.sub(r"[/\\]", "_", f"{path.stem}_{split}")
+            files[split] = str(path if len(splits) == 1 else path.with_stem(name))
+        elif not data_source(cfg, split).has_labels(split):
+            del files[split]
+            finding = f"the split {split!r} has no labels to score; --dump writes its predictions"
+            if len(splits) == 1:
+                raise UserError(finding)
+            warn(finding)
+    configured = [metric.dump for metric in own_metrics(build_evaluator(cfg))]
+    for file in filter(None, [*files.values(), *configured]):
+        check_output(file, [*input_files(cfg), checkpoint], predictions.MARK)
+    return files

@@ -11,19 +11,18 @@ from mmengine.utils import import_modules_from_strings
 
 from mmvg_curri.apis import runs
 from mmvg_curri.apis.configs import build_dataset, data_source, dataloader_config, scoring_options
-from mmvg_curri.apis.predicting import load_grounder, predict
+from mmvg_curri.apis.probing import parse_split
 from mmvg_curri.datasets.records import check_format_version
 from mmvg_curri.engine import checkpoints
+from mmvg_curri.engine.checkpoints import refuse_used_folder
 from mmvg_curri.engine.resuming import HARMLESS
 from mmvg_curri.engine.settings import changes, listed, plain_data, training_changes
-from mmvg_curri.engine.work_folder import refuse_used_folder
 from mmvg_curri.evaluation.lengths import metric_names, split_scores
-from mmvg_curri.evaluation.probes import parse_split
 from mmvg_curri.evaluation.protocols import scoring
 from mmvg_curri.evaluation.recall import note_on_ties, within_reach
+from mmvg_curri.inference.loading import load_grounder, predict
 from mmvg_curri.utils.errors import UserError, warn
-from mmvg_curri.utils.files import read_text, write_text
-from mmvg_curri.utils.json_files import parse_json
+from mmvg_curri.utils.files import parse_json, read_text, write_text
 
 FORMAT_VERSION = 1
 _RESULT = "result.json"
@@ -58,7 +57,6 @@ def finish(
         if model is None:
             model, meta = load_grounder(place / result["checkpoint"], cfg)
             model.answer_for(scoring(**options).answers)
-            runs.settle_decoder(model, cfg)
         split, probe = parse_split(name)
         dataset = build_dataset(cfg, split)
         checkpoints.check_same_clips(meta, dataset.num_clips, str(place))
@@ -93,7 +91,7 @@ def _earlier_result(path: Path, cfg: Config, checksums: Checksums) -> dict[str, 
         )
     stale = {split for split in checksums if sums.get(split, checksums[split]) != checksums[split]}
     for split in sorted(stale & {"train", "val"}):
-        kinds = [kind for kind, own in checksums[split].items() if own != sums[split][kind]]
+        kinds = [kind for kind, crc in checksums[split].items() if crc != sums[split][kind]]
         raise UserError(
             f"{path.parent} holds a run from before the {' and '.join(kinds)} of {split} "
             f"changed; {remedy}"
@@ -108,6 +106,6 @@ def _earlier_result(path: Path, cfg: Config, checksums: Checksums) -> dict[str, 
     if any(key.startswith(scored) for key in changes(stored, settings, ["*.cache_mb", "*.source"])):
         result["scores"] = {}
     scores = {
-        name: own for name, own in result["scores"].items() if name.split("+")[0] not in stale
+        name: row for name, row in result["scores"].items() if name.split("+")[0] not in stale
     }
     return {**result, "settings": settings, "scores": scores, "checksums": {**sums, **checksums}}

@@ -2,7 +2,6 @@
 
 import io
 import tempfile
-from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from statistics import median
@@ -16,34 +15,21 @@ from mmengine.config import Config
 from torch.utils.data import DataLoader
 
 from mmvg_curri.apis import runs
-from mmvg_curri.apis.answering import Videos, answer_table
-from mmvg_curri.apis.configs import data_source
-from mmvg_curri.apis.inferencer import GroundingInferencer
-from mmvg_curri.apis.stored_config import stored_config
+from mmvg_curri.apis.configs import data_source, stored_config
+from mmvg_curri.benchmark.measures import Figures, ratio
 from mmvg_curri.benchmark.sides import clock
 from mmvg_curri.datasets.annotations import write_annotations
 from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.datasets.packed import Packer
-from mmvg_curri.engine.cpu import tune_cpu
+from mmvg_curri.inference.inferencer import GroundingInferencer
+from mmvg_curri.inference.tables import Videos, answer_table
 from mmvg_curri.structures import Query
-from mmvg_curri.utils.devices import usable_device
+from mmvg_curri.utils.devices import tune_cpu, usable_device
 from mmvg_curri.video.decoding import FrameStream, clip_stream
-from mmvg_curri.video.extractors import build_extractor, clips_at_once
-from mmvg_curri.video.hugging_face import model_settings
-
-Figures = dict[str, Any]
+from mmvg_curri.video.extractors import build_extractor, clips_at_once, model_settings
 
 _BATCHES, _KEY = 4, "features"
-
-
-def _over(name: str, ours: Sequence[float], bare: Sequence[float]) -> Figures:
-    ratios = [own / other for own, other in zip(ours, bare, strict=True)]
-    return {
-        f"{name}_ratio": median(ratios),
-        f"{name}_ratio_range": [min(ratios), max(ratios)],
-        f"{name}_seconds": {"bare": median(bare), "ours": median(ours)},
-    }
 
 
 class _Turns(torch.utils.data.Dataset):
@@ -96,8 +82,8 @@ def loading(cfg: Config, mean_clips: int, repeats: int) -> Figures:
         dataset.packer = turns.packer
         ours = collate_queries(dataset.__getitems__(range(size)))["inputs"].unpack(usable_device())
     return {
-        **_over("loading", packed, bare),
-        **_over("loading_on_cpu", whole, bare),
+        **ratio("loading", "ratio", ours=packed, bare=bare),
+        **ratio("loading_on_cpu", "ratio", ours=whole, bare=bare),
         "loading_error": float((ours.cpu() - exact).abs().max() / exact.abs().max()),
         "loading_batch_megabytes": size * dataset.video_bytes / 2**20,
     }
@@ -119,7 +105,10 @@ def extraction(video: Path, model: str, repeats: int) -> Figures:
         extractor.extract(video)
         bare.append(middle - start)
         ours.append(clock() - middle)
-    return {**_over("extraction", ours, bare), "extraction_video_seconds": frames.duration}
+    return {
+        **ratio("extraction", "ratio", ours=ours, bare=bare),
+        "extraction_video_seconds": frames.duration,
+    }
 
 
 def answering(checkpoint: str, repeats: int) -> Figures:
@@ -140,4 +129,7 @@ def answering(checkpoint: str, repeats: int) -> Figures:
             tested.append(middle - start)
             asked.append(clock() - middle)
     rates = {"test": len(queries) / median(tested[1:]), "predict": len(queries) / median(asked[1:])}
-    return {**_over("answering", asked[1:], tested[1:]), "queries_a_second": rates}
+    return {
+        **ratio("answering", "ratio", ours=asked[1:], bare=tested[1:]),
+        "queries_a_second": rates,
+    }

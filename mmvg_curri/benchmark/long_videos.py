@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mmvg_curri.apis.inferencer import GroundingInferencer
 from mmvg_curri.benchmark.sides import Process, clock, peak_megabytes
 from mmvg_curri.datasets.stores import write_array
 from mmvg_curri.engine.checkpoints import read_checkpoint
+from mmvg_curri.inference.inferencer import GroundingInferencer
 from mmvg_curri.structures import DataRecord
 from mmvg_curri.utils.hub import import_extra
 
@@ -31,7 +31,7 @@ def long_videos(checkpoint: str, minutes: tuple[int, int] = (10, 100)) -> dict[s
                 write_array(path := Path(folder, "long.npy"), clips)
             results.append(process.run(_ask, checkpoint, path, 60 * length))
     short, long = results
-    figures = {f"{length}_minutes": own for length, own in zip(minutes, results, strict=True)}
+    figures = {f"{length}_minutes": result for length, result in zip(minutes, results, strict=True)}
     return {**figures, "long_over_short": {name: long[name] / short[name] for name in long}}
 
 

@@ -27,10 +27,9 @@ from mmvg_curri.benchmark.sides import (
     peak_megabytes,
 )
 from mmvg_curri.datasets.annotations import write_annotations
-from mmvg_curri.engine.cpu import tune_cpu
 from mmvg_curri.evaluation.recall import mean_scores, query_scores
 from mmvg_curri.structures import Query
-from mmvg_curri.utils.devices import usable_device
+from mmvg_curri.utils.devices import tune_cpu, usable_device
 
 Figures = dict[str, Any]
 
@@ -39,12 +38,13 @@ _TRAIN_VIDEOS = 4_564  # Charades-CD train
 _SCORING_BLOCK = 256
 
 
-def _speedup(name: str, slow: Sequence[float], fast: Sequence[float]) -> Figures:
-    ratios = [theirs / ours for theirs, ours in zip(slow, fast, strict=True)]
+def ratio(name: str, kind: str, **seconds: Sequence[float]) -> Figures:
+    """The first side's seconds over the second's, turn by turn, as the figures ``name_kind``."""
+    ratios = [first / second for first, second in zip(*seconds.values(), strict=True)]
     return {
-        f"{name}_speedup": median(ratios),
-        f"{name}_speedup_range": [min(ratios), max(ratios)],
-        f"{name}_seconds": {"baseline": median(slow), "ours": median(fast)},
+        f"{name}_{kind}": median(ratios),
+        f"{name}_{kind}_range": [min(ratios), max(ratios)],
+        f"{name}_seconds": {side: median(turns) for side, turns in seconds.items()},
     }
 
 
@@ -77,11 +77,11 @@ def steps(cfg: Config, sizes: Mapping[str, int], repeats: int, amp: bool = False
                 side.call("warm_up", step, size)
             seconds = _in_turns(sides, repeats, step, size)
             figures[f"{step}_batch"] = size
-            figures |= _speedup(prefix + step, seconds[slow], seconds[fast])
+            figures |= ratio(prefix + step, "speedup", baseline=seconds[slow], ours=seconds[fast])
             if step == "train":
-                theirs, own = (side.run(peak_megabytes) for side in sides.values())
-                figures[f"{prefix}memory_ratio"] = own / theirs
-                figures[f"{prefix}peak_megabytes"] = {"baseline": theirs, "ours": own}
+                theirs, our_peak = (side.run(peak_megabytes) for side in sides.values())
+                figures[f"{prefix}memory_ratio"] = our_peak / theirs
+                figures[f"{prefix}peak_megabytes"] = {"baseline": theirs, "ours": our_peak}
     return figures
 
 
@@ -104,7 +104,7 @@ def epoch(cfg: Config, repeats: int) -> Figures:
         turns = _in_turns(sides, repeats, "epoch")
     slow, fast = ([total for total, _ in turns[kind]] for kind in sides)
     waiting = median(waited / total for total, waited in turns["ours"])
-    return {**_speedup("epoch", slow, fast), "epoch_data_share": waiting}
+    return {**ratio("epoch", "speedup", baseline=slow, ours=fast), "epoch_data_share": waiting}
 
 
 def scoring(repeats: int, count: int = _OOD_QUERIES) -> Figures:
@@ -129,7 +129,7 @@ def scoring(repeats: int, count: int = _OOD_QUERIES) -> Figures:
     def one_by_one() -> dict[str, float]:
         rows = zip(logits.split(1), queries, strict=True)
         scores = [query_scores([q], model.rank({"logits": row}, [120.0])) for row, q in rows]
-        return {name: float(np.mean([own[name] for own in scores])) for name in scores[0]}
+        return {name: float(np.mean([figures[name] for figures in scores])) for name in scores[0]}
 
     def tuned_loop() -> dict[str, float]:
         return score_in_a_loop(logits, shares, queries, model.head.nms_threshold)
@@ -137,14 +137,16 @@ def scoring(repeats: int, count: int = _OOD_QUERIES) -> Figures:
     seconds: dict[Any, list[float]] = {in_blocks: [], one_by_one: [], tuned_loop: []}
     results = []
     for _ in range(repeats):
-        for way, own in seconds.items():
+        for way, timings in seconds.items():
             start = clock()
             results.append(way())
-            own.append(clock() - start)
-    error = max(abs(results[0][name] - value) for own in results for name, value in own.items())
+            timings.append(clock() - start)
+    error = max(abs(results[0][name] - value) for row in results for name, value in row.items())
     return {
-        **_speedup("scoring", seconds[one_by_one], seconds[in_blocks]),
-        **_speedup("scoring_vs_numpy", seconds[tuned_loop], seconds[in_blocks]),
+        **ratio("scoring", "speedup", baseline=seconds[one_by_one], ours=seconds[in_blocks]),
+        **ratio(
+            "scoring_vs_numpy", "speedup", baseline=seconds[tuned_loop], ours=seconds[in_blocks]
+        ),
         "scoring_error": error,
     }
 

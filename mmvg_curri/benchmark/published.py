@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from mmvg_curri.datasets.batch import video_rows
-from mmvg_curri.models.grounder import Grounder
+from mmvg_curri.models.grounder import Grounder, TrainingBatch
 from mmvg_curri.models.heads.base import HeadOutput
-from mmvg_curri.models.training_batch import TrainingBatch
 from mmvg_curri.structures import Query
 
 
@@ -31,9 +30,10 @@ class PublishedGrounder(Grounder):
 
     def loss(self, batch: TrainingBatch) -> dict[str, Tensor]:
         """The same terms as `Grounder.loss`."""
-        terms = self.head.loss(self._whole_pass(batch.clips, batch.queries), batch.windows)
+        pairs = batch.pairs
+        terms = self.head.loss(self._whole_pass(pairs.clips, batch.queries), pairs.windows)
         losses = {name: values.mean() for name, values in terms.items()}
-        for name, (clips, rows, _) in batch.negatives.items():
+        for name, (clips, rows, _) in pairs.negatives.items():
             if len(rows):
                 output = self._whole_pass(clips, [batch.queries[row] for row in rows])
                 cost = self.head.negative_loss(output, self.negative_loss).mean()

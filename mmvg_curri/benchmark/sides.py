@@ -18,11 +18,10 @@ from mmengine.runner import Runner
 from mmvg_curri.apis.runs import use_mixed_precision
 from mmvg_curri.benchmark.published import PublishedGrounder
 from mmvg_curri.datasets.batch import collate_queries
-from mmvg_curri.engine.cpu import tune_cpu
+from mmvg_curri.models.backbones import Standardize
 from mmvg_curri.models.grounder import Grounder
-from mmvg_curri.models.standardize import Standardize
 from mmvg_curri.structures import Query
-from mmvg_curri.utils.devices import usable_device
+from mmvg_curri.utils.devices import tune_cpu, usable_device
 
 # About what the training split of Charades-CD has.
 QUERIES_PER_VIDEO = 2.4

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from mmvg_curri import __version__
+from mmvg_curri.utils import __version__
 from mmvg_curri.utils.errors import DataWarning, UserError, wrapped
 
 COMMANDS = (

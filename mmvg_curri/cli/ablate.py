@@ -59,7 +59,6 @@ def run(args: argparse.Namespace) -> None:
 
 def _table(args: argparse.Namespace) -> str:
     from mmvg_curri.apis import ablation
-    from mmvg_curri.apis.ablation_rows import recipe_rows
     from mmvg_curri.apis.configs import data_source, input_files, protocol_caption, scoring_options
     from mmvg_curri.evaluation.lengths import metric_names
     from mmvg_curri.utils.files import check_output, write_text
@@ -79,7 +78,7 @@ def _table(args: argparse.Namespace) -> str:
     if args.recipes:
         models, named = _short_names([name for name, _ in named]), []
         for model, cfg in zip(models, configs, strict=True):
-            three = {f"{model}: {name}": row for name, row in recipe_rows(cfg).items()}
+            three = {f"{model}: {name}": row for name, row in ablation.recipe_rows(cfg).items()}
             own_references |= dict.fromkeys(three, next(iter(three)))
             named += three.items()
     for name, *changes in args.row:
@@ -107,7 +106,7 @@ def _table(args: argparse.Namespace) -> str:
     captions = {name: protocol_caption(cfg) for name, cfg in rows.items()}
     protocol = captions[reference]
     if len(set(captions.values())) > 1:
-        protocol = "; ".join(f"{name}: {own or 'no protocol'}" for name, own in captions.items())
+        protocol = "; ".join(f"{name}: {text or 'no protocol'}" for name, text in captions.items())
     tables = {
         "markdown": ("table.md", seed_tables.as_markdown(cells, protocol)),
         "latex": ("table.tex", seed_tables.as_latex(cells, protocol)),

@@ -111,8 +111,8 @@ def _annotation_files(items: list[str]) -> dict[str, str]:
 
 
 def _systems(args: argparse.Namespace) -> dict[str, Any]:
-    from mmvg_curri.apis.functions import import_function
-    from mmvg_curri.apis.probe_files import ProbePredictions
+    from mmvg_curri.audit.functions import import_function
+    from mmvg_curri.audit.probe_files import ProbePredictions
 
     files = [*(paths[0] for paths in args.predictions), *(file for _, file in args.probed)]
     names = _short_names([*args.checkpoints, *files])
@@ -128,10 +128,10 @@ def _systems(args: argparse.Namespace) -> dict[str, Any]:
 def _short_names(paths: list[str]) -> list[str]:
     """The shortest endings of the paths that tell them apart."""
     parts = [Path(path).with_suffix("").parts for path in paths]
-    parts = [own[:-1] if own[-1] == "best" and len(own) > 1 else own for own in parts]
+    parts = [steps[:-1] if steps[-1] == "best" and len(steps) > 1 else steps for steps in parts]
     names: list[str] = []
     for depth in range(1, max(map(len, parts), default=0) + 1):
-        names = ["/".join(own[-depth:]) for own in parts]
+        names = ["/".join(steps[-depth:]) for steps in parts]
         if len(set(names)) == len(names):
             break
     return names

@@ -14,6 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Serve until interrupted."""
-    from mmvg_curri.apis.demo import serve
+    from mmvg_curri.visualization.demo import serve
 
     serve(options.inferencer_from(args), args.port)

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     if args.cfg_options and all(map(_catalogued, names)):
         raise UserError("--cfg-options needs a config")
     wanted = [_catalogued(name) or _of_config(name, args) for name in names]
-    paths = list(dict.fromkeys(path for own in wanted for path in own))
+    paths = list(dict.fromkeys(path for group in wanted for path in group))
     unknown = [path for path in paths if path not in catalogue.ITEMS]
     paths = [path for path in paths if path in catalogue.ITEMS]
     if args.list:
@@ -68,7 +68,7 @@ def _of_config(name: str, args: argparse.Namespace) -> list[str]:
         near = did_you_mean(name.lower(), catalogue.DATASETS)
         raise UserError(f"{error}. It is no dataset of --list either{near}") from None
     needed = training_inputs(options.config_from(args, name))
-    return [item.path if (item := catalogue.find(own)) else own for own in needed]
+    return [item.path if (item := catalogue.find(path)) else path for path in needed]
 
 
 def _with_sources(paths: list[str], labels_only: bool) -> list[catalogue.Item]:
@@ -77,7 +77,7 @@ def _with_sources(paths: list[str], labels_only: bool) -> list[catalogue.Item]:
         item = catalogue.ITEMS[path]
         if item.kind in catalogue.LABEL_KINDS or not labels_only:
             more = _with_sources([*item.companions, *item.made_from], labels_only)
-            found |= {own.path: own for own in (item, *more)}
+            found |= {entry.path: entry for entry in (item, *more)}
     return list(found.values())
 
 

@@ -65,7 +65,7 @@ def _settings(args: argparse.Namespace) -> dict[str, Any]:
     from mmvg_curri.apis.configs import blamed_on
     from mmvg_curri.datasets.manifest import read_extractor
     from mmvg_curri.engine.settings import plain_data
-    from mmvg_curri.video.hugging_face import model_settings
+    from mmvg_curri.video.extractors import model_settings
     from mmvg_curri.video.recognizer import recognizer_settings
 
     args.cfg_options = []

@@ -30,9 +30,9 @@ def run(args: argparse.Namespace) -> None:
     files = [required_path(f"qvhighlights/{name}") for name in _LABELS]
     queries = [query for file in files for query in read_annotations(file)]
     splits = split_by_length(queries, args.seed)
-    kept = [query for own in splits.values() for query in own]
+    kept = [query for part in splits.values() for query in part]
     write_caption_features(out / "features", args.captions, kept)
-    for name, own in splits.items():
-        write_annotations(out / f"{name}.jsonl", own)
-        print(f"{name}: {len(own)} queries on {len({query.video_id for query in own})} videos")
+    for name, part in splits.items():
+        write_annotations(out / f"{name}.jsonl", part)
+        print(f"{name}: {len(part)} queries on {len({query.video_id for query in part})} videos")
     print(f"{len(queries) - len(kept)} short queries were thinned out")

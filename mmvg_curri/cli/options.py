@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.hub import DEFAULT_IMAGE_TEXT_MODEL
+from mmvg_curri.utils.paths import look_for_modules_in
 
 if TYPE_CHECKING:
     from mmengine.config import Config
 
-    from mmvg_curri.apis.inferencer import GroundingInferencer
+    from mmvg_curri.inference.inferencer import GroundingInferencer
 
 # Keys that the commands set themselves, and what to use in their place.
 SET_BY_FLAGS = {"launcher": "--launcher", "test_dataloader.dataset.split": "--split of test"}
@@ -56,6 +57,15 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
 
 
+def add_recipe(parser: argparse.ArgumentParser) -> None:
+    """A recipe by name."""
+    parser.add_argument(
+        "--recipe",
+        type=str.lower,
+        help="paper, paper-activitynet, plus, recommended or none, in place of the config's",
+    )
+
+
 def add_durations(parser: argparse.ArgumentParser) -> None:
     """Where the videos' lengths are, for labels that do not give them."""
     parser.add_argument(
@@ -86,9 +96,8 @@ def add_imports(parser: argparse.ArgumentParser) -> None:
 
 def import_modules(args: argparse.Namespace) -> None:
     """Import what `add_imports` names. The modules may lie in the working folder."""
-    if args.imports and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
     for module in args.imports:
+        look_for_modules_in(Path.cwd())
         try:
             importlib.import_module(module.removesuffix(".py"))
         except Exception as error:  # A user's module can fail in any way.
@@ -129,7 +138,7 @@ def name_device() -> None:
 
 def inferencer_from(args: argparse.Namespace) -> "GroundingInferencer":
     """Build what `add_inferencer` and `add_prior_weight` describe."""
-    from mmvg_curri.apis.inferencer import GroundingInferencer
+    from mmvg_curri.inference.inferencer import GroundingInferencer
 
     name_device()
     import_modules(args)
@@ -171,11 +180,16 @@ def run_config_from(args: argparse.Namespace, cfg: "Config | None" = None) -> "C
     refuse_overrides(
         args.cfg_options, SET_BY_FLAGS | ({"work_dir": "--work-dir"} if args.work_dir else {})
     )
+    if args.recipe:
+        if cfg is not None or "recipe" in overrides(args.cfg_options):
+            raise UserError("--recipe needs a config file, and no override of the recipe")
+        args.cfg_options.append(f"recipe={args.recipe}")
     cfg = config_from(args) if cfg is None else cfg
     cfg.launcher = args.launcher
     if args.local_rank is not None:
         os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{run_name(cfg.filename)}"
+    name = run_name(cfg.filename) + (f"+{args.recipe}" if args.recipe else "")
+    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{name}"
     return cfg
 
 

@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _answer_table(args: argparse.Namespace) -> None:
-    from mmvg_curri.apis.answering import Videos, answer_table
     from mmvg_curri.datasets import predictions, read_annotations
+    from mmvg_curri.inference.tables import Videos, answer_table
 
     out, places = args.out or Path("predictions.jsonl"), [Path(args.sentence), *args.join]
     if out.suffix.lower() not in (".csv", ".jsonl", ".json", ".ndjson"):

@@ -51,10 +51,10 @@ def run(args: argparse.Namespace) -> None:
         check_output(path, [*args.annotations, *args.durations], MARK)
     blind = BlindBaselines(splits["train"])
     print(f"{'split':<7}{'queries':>9}{'videos':>8}   density prior's R1@0.5 / R1@0.7")
-    for name, own in splits.items():
-        write_annotations(paths[name], own)
-        line = f"{name:<7}{len(own):>9}{len({query.video_id for query in own}):>8}"
+    for name, part in splits.items():
+        write_annotations(paths[name], part)
+        line = f"{name:<7}{len(part):>9}{len({query.video_id for query in part}):>8}"
         if name in ("iid", "ood"):
-            scores = mean_scores(query_scores(own, blind.density_prior(own)))
+            scores = mean_scores(query_scores(part, blind.density_prior(part)))
             line += f"   {scores['R1@0.5']:.1f} / {scores['R1@0.7']:.1f}"
         print(line)

@@ -26,14 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run(parser)
     options.add_protocol(parser)
     options.add_imports(parser)
+    options.add_recipe(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Test, then print the table."""
     from mmvg_curri.apis import runs
-    from mmvg_curri.apis.ablation import with_overrides
-    from mmvg_curri.apis.configs import protocol_caption
-    from mmvg_curri.apis.stored_config import stored_config
+    from mmvg_curri.apis.configs import protocol_caption, stored_config, with_overrides
     from mmvg_curri.evaluation.recall import score_table
 
     options.import_modules(args)

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--amp", action="store_true", help="train in mixed precision")
     parser.add_argument("--seed", type=options.whole_number(0), help="default: the config's")
+    options.add_recipe(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     if args.seed not in (None, seed):
         raise UserError(f"--seed is {args.seed}, but randomness.seed is {seed}; give one")
     # Handed over apart, so that a resumed run can tell a seed that is asked for from the file's.
-    args.cfg_options = [own for own in args.cfg_options if not own.startswith("randomness.seed=")]
+    args.cfg_options = [arg for arg in args.cfg_options if not arg.startswith("randomness.seed=")]
     cfg = options.run_config_from(args)
     if "randomness.seed" in given and seed is None:
         cfg.randomness.seed = None

@@ -1,12 +1,14 @@
-"""What the data loader hands to the model."""
+"""Batches: what the data loader hands to the model, and how processes share them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine.registry import FUNCTIONS
+from mmengine.dataset import DefaultSampler
+from mmengine.dist import all_gather_object
+from mmengine.registry import DATA_SAMPLERS, FUNCTIONS
 
 from mmvg_curri.structures import Query
 
@@ -45,3 +47,43 @@ def in_batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
     """Lists of up to `size` items, taken as they are needed."""
     items = iter(items)
     return iter(lambda: list(islice(items, size)), [])
+
+
+@DATA_SAMPLERS.register_module()
+class WholeBatchSampler:
+    """Deals the batches of a single process out to the ranks in turn.
+
+    A score's last digits depend on the batch that it was computed in, so dealing out single
+    queries would not give exactly one process's predictions. The first batches are repeated
+    until every rank has as many.
+    """
+
+    def __init__(self, sampler: DefaultSampler, batch_size: int) -> None:
+        size = len(sampler.dataset)
+        batches = [
+            range(start, min(start + batch_size, size)) for start in range(0, size, batch_size)
+        ]
+        padded = len(batches) + -len(batches) % sampler.world_size
+        turns = range(sampler.rank, padded, sampler.world_size)
+        self._batches = [batches[turn % len(batches)] for turn in turns]
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return map(list, self._batches)
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+
+def from_all_ranks(batches: list[list[Any]], qid: Callable[[Any], object] | None = None) -> list:
+    """All processes' results in the order of one process, where they took its batches in turn.
+
+    Args:
+        batches: This process's results, a list for each batch.
+        qid: Gives a result's query id, by which batches repeated as padding are dropped.
+    """
+    ranks = all_gather_object(batches)
+    results = [row for turn in zip_longest(*ranks, fillvalue=()) for batch in turn for row in batch]
+    if qid is None or len(ranks) == 1:
+        return results
+    firsts: dict[object, Any] = {}
+    return [row for row in results if firsts.setdefault(qid(row), row) is row]

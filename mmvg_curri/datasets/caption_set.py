@@ -14,9 +14,8 @@ from mmvg_curri.structures import Query
 from mmvg_curri.utils import limits
 from mmvg_curri.utils.devices import usable_device
 from mmvg_curri.utils.errors import UserError, first_line
-from mmvg_curri.utils.files import read_text
+from mmvg_curri.utils.files import json_rows, read_text
 from mmvg_curri.utils.hub import load_pretrained
-from mmvg_curri.utils.json_files import json_rows
 
 TRAIN_SHARE, VAL_SHARE = 0.62, 0.10
 SHORT_SECONDS, SHORT_KEPT = 20, 0.15

@@ -184,8 +184,8 @@ _vid_morp = Item(
 )
 _clip = _made("charades_cd_clip/features", "features", "clip_features", _vid_morp, *_charades_cd)
 _clip_labels = [
-    _made(own.path.replace("_cd/", "_cd_clip/"), "labels", "clip_labels", own, _clip)
-    for own in _charades_cd
+    _made(item.path.replace("_cd/", "_cd_clip/"), "labels", "clip_labels", item, _clip)
+    for item in _charades_cd
 ]
 _vtg_gpt = Item(
     "qvhighlights_captions/VTG-GPT.zip",
@@ -215,7 +215,7 @@ DATASETS: Mapping[str, list[Item]] = {
         _glove_6b,
     ],
     "charades_sta": [
-        *(replace(own, companions=_paths(_charades_tables)) for own in _charades_sta),
+        *(replace(item, companions=_paths(_charades_tables)) for item in _charades_sta),
         *_charades_tables,
         Item("charades_sta/vgg_rgb_features.hdf5", "features", _TAN_FEATURES, by_hand=True),
         _glove_6b,
@@ -251,7 +251,7 @@ ITEMS = {item.path: item for items in (*DATASETS.values(), _SOURCES) for item in
 def find(name: str | Path) -> Item | None:
     """The item that a config's path stands for, if it is one."""
     place = data_path(name).absolute()
-    return next((own for own in ITEMS.values() if data_path(own.path).absolute() == place), None)
+    return next((item for item in ITEMS.values() if data_path(item.path).absolute() == place), None)
 
 
 def required_path(name: str | Path, source: str = "") -> Path:

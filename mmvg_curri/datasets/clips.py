@@ -20,7 +20,7 @@ def align_streams(streams: Sequence[np.ndarray]) -> list[np.ndarray]:
     """
     count = min(map(len, streams))
     most = min(count + _SPARE_CLIPS, 2 * count - 1)
-    return [own[:count] if len(own) <= most else resample(own, count) for own in streams]
+    return [rows[:count] if len(rows) <= most else resample(rows, count) for rows in streams]
 
 
 def join_streams(streams: Sequence[np.ndarray]) -> np.ndarray:

@@ -155,7 +155,7 @@ class GroundingDataset(Dataset):
     def can_pack(self) -> bool:
         """Whether a device can prepare its videos in the loader's place, and would gain by it."""
         methods = ("__getitem__", "clips", "prepare")
-        ours = all(getattr(type(self), own) is getattr(GroundingDataset, own) for own in methods)
+        ours = all(getattr(type(self), name) is getattr(GroundingDataset, name) for name in methods)
         videos = len(self.video_ids)
         small = self.total_clips <= _MOST_PACKED * self.num_clips * videos
         return ours and small and len(self._cache) < videos
@@ -202,6 +202,15 @@ class GroundingDataset(Dataset):
         self.width, self.checksums["features"] = width, checksum
 
 
+def check_width(width: int, wanted: int, where: object, clips: float = 0) -> None:
+    """Refuse features of a `width` that the backbone cannot take. They have `clips` rows."""
+    if width != wanted:
+        raise UserError(
+            f"{where}: the features have width {width}, but model.backbone.in_channels is {wanted}"
+            + TRANSPOSED * (clips == wanted)
+        )
+
+
 def source_of(dataloader: Mapping[str, Any]) -> DataSource:
     """The source behind a data loader's config."""
     return DATASETS.build(dataloader["dataset"]).splits
@@ -215,11 +224,11 @@ def describe_data(dataset: GroundingDataset, everything: Sequence[Query]) -> Dat
         everything: The queries of all splits.
     """
     seconds = list({query.video_id: query.duration for query in everything}.values())
-    own = sum({query.video_id: query.duration for query in dataset.queries}.values())
+    train_seconds = sum({query.video_id: query.duration for query in dataset.queries}.values())
     return DataRecord(
         num_clips=dataset.num_clips,
         extractors=dataset.splits.extractors,
-        clips_per_second=dataset.total_clips / own if own else None,
+        clips_per_second=dataset.total_clips / train_seconds if train_seconds else None,
         window_seconds=float(np.median(seconds)),
         longest_seconds=max(seconds),
     )

@@ -6,8 +6,7 @@ from typing import Any
 
 from mmvg_curri.datasets.readers import AnnotationFile
 from mmvg_curri.datasets.records import field, identifier, positive_number
-from mmvg_curri.datasets.tables import read_table
-from mmvg_curri.datasets.times import read_times
+from mmvg_curri.datasets.tables import read_table, read_times
 from mmvg_curri.structures.video_ids import VideoIndex
 from mmvg_curri.utils.errors import UserError
 
@@ -40,7 +39,7 @@ def find_durations(video_ids: Iterable[str], sources: Sequence[str | Path]) -> d
         else:
             listed = _read(AnnotationFile(path))
             index = VideoIndex(listed)
-            found |= {own: listed[name] for own in wanted if (name := index.find(own))}
+            found |= {video: listed[name] for video in wanted if (name := index.find(video))}
     return found
 
 
@@ -51,7 +50,7 @@ def _read(file: AnnotationFile) -> dict[str, float]:
         times = read_times(rows, ["duration"])
         entries = [(at, row["video"], t) for (at, row), (t,) in zip(rows, times, strict=True)]
     elif len(file.values) == 1 and "vid" not in file.first_row:
-        entries = [(f"{file.path}, video {k!r}", k, own) for k, own in file.first_row.items()]
+        entries = [(f"{file.path}, video {k!r}", k, entry) for k, entry in file.first_row.items()]
     else:
         entries = [(row.where, row["vid"], row) for row in file.rows()]
     seconds: dict[str, float] = {}

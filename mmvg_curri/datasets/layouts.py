@@ -12,8 +12,13 @@ from mmvg_curri.datasets.records import (
     field,
     positive_number,
 )
-from mmvg_curri.datasets.tables import NoHeader, read_table
-from mmvg_curri.datasets.times import decimal_marks, parse_seconds, read_times
+from mmvg_curri.datasets.tables import (
+    NoHeader,
+    decimal_marks,
+    parse_seconds,
+    read_table,
+    read_times,
+)
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.files import numbered_lines
 
@@ -55,11 +60,11 @@ class TableReader(Reader):
         grouped: dict[object, Record] = {}
         for (where, row), times in zip(rows, read_times(rows, names), strict=True):
             duration = times[-1] if "duration" in names else None
-            own = Record(where, row["video"], row["sentence"], [], duration, row.get("qid"))
-            first = grouped.setdefault(row.get("qid", where), own)
-            if (own.video, own.sentence, duration) != (first.video, first.sentence, first.duration):
+            fresh = Record(where, row["video"], row["sentence"], [], duration, row.get("qid"))
+            first = grouped.setdefault(row.get("qid", where), fresh)
+            if fresh[1:3] != first[1:3] or duration != first.duration:
                 raise UserError(
-                    f"{where}: qid {own.qid!r} has another video, sentence or duration above"
+                    f"{where}: qid {fresh.qid!r} has another video, sentence or duration above"
                 )
             first.windows.extend([] if missing else [times[:2]])
         yield from grouped.values()

@@ -7,8 +7,7 @@ from typing import Any
 
 from mmvg_curri.datasets.records import check_format_version, field
 from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.files import read_text, write_text
-from mmvg_curri.utils.json_files import parse_json
+from mmvg_curri.utils.files import parse_json, read_text, write_text
 
 FORMAT_VERSION = 1
 NAME = "store.json"

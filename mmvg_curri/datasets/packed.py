@@ -45,7 +45,7 @@ class PackedClips:
             sizes.append(np.diff(edges) if averaged else np.ones(self.num_clips, np.int64))
             first += count
         places = np.concatenate(rows), np.concatenate([[0], *sizes])[:-1].cumsum()
-        index, starts = (torch.from_numpy(own).to(device) for own in places)
+        index, starts = (torch.from_numpy(array).to(device) for array in places)
         units = []
         for stream in self.streams:
             clips = stream.to(device, non_blocking=True).float()
@@ -74,7 +74,7 @@ class Packer:
         counts = [len(streams[0]) for streams in videos]
         packed = []
         for entries in zip(*videos, strict=True):
-            dtype = torch.half if all(own.dtype == np.float16 for own in entries) else torch.float
+            dtype = torch.half if all(rows.dtype == np.float16 for rows in entries) else torch.float
             size = sum(counts) * entries[0].shape[1] * dtype.itemsize
             packed.append(self._memory(size).view(dtype).view(sum(counts), -1))
             for entry, place in zip(entries, packed[-1].split(counts), strict=True):

@@ -112,8 +112,8 @@ def signs_of_misreading(queries: Sequence[Query], ranked: Sequence[Ranked]) -> I
             f"{count} of {len(tops)} best answers start after their video ends, so they look "
             "like frames or milliseconds; give seconds"
         )
-    scored = [own for own in ranked if len(own) > 1 and len(own[0]) == len(own[-1]) == 3]
-    if (count := sum(own[0][2] < own[-1][2] for own in scored)) > len(scored) / 2:
+    scored = [row for row in ranked if len(row) > 1 and len(row[0]) == len(row[-1]) == 3]
+    if (count := sum(moments[0][2] < moments[-1][2] for moments in scored)) > len(scored) / 2:
         yield (
             f"in {count} of {len(scored)} rows the last answer scores above the first, so the "
             "order looks reversed; recall takes the first as the best"

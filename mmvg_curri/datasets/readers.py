@@ -10,8 +10,7 @@ from mmengine.registry import Registry
 
 from mmvg_curri.datasets.records import Record
 from mmvg_curri.utils.errors import UserError
-from mmvg_curri.utils.files import read_text
-from mmvg_curri.utils.json_files import json_rows
+from mmvg_curri.utils.files import json_rows, read_text
 
 READERS = Registry("annotation reader", scope="mmvg_curri")
 

@@ -47,6 +47,6 @@ def resplit(
         names[remaining[:taken]] = name
         remaining = np.random.default_rng(seed).permutation(remaining[taken:])
     return {
-        name: [query for query, own in zip(queries, names[owner], strict=True) if own == name]
+        name: [query for query, home in zip(queries, names[owner], strict=True) if home == name]
         for name in ("train", "val", "iid", "ood")
     }

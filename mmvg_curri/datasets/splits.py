@@ -67,7 +67,7 @@ class Splits:
         """All queries in a split's file, with none held out."""
         if (file := self.file(name)) not in self._parsed:
             path = required_path(file, self.source)
-            given = [required_path(own) for own in self.durations]
+            given = [required_path(durations_file) for durations_file in self.durations]
             queries = read_annotations(path, given, need_labels=False, need_durations=False)
             if queries[0].duration == UNKNOWN_DURATION:
                 queries = self._with_durations(path, queries)

@@ -133,7 +133,7 @@ def _other_kind(path: Path) -> str | None:
         kinds["HDF5 files, of which the config must name one"] = {".h5", ".hdf5"}
     else:
         kinds["all videos in one file"] = {".pth", *ARRAY_SUFFIXES}
-    if found := [kind for kind, own in kinds.items() if own & suffixes]:
+    if found := [kind for kind, endings in kinds.items() if endings & suffixes]:
         return f"holds {found[0]}"
     if folders := [file.name for file in inside if file.is_dir() and file.name[0] != "."]:
         return f"holds nested folders, such as {folders[0]}/, and subfolders are not searched"

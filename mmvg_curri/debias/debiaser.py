@@ -1,18 +1,18 @@
-"""Debiasing in a training loop of one's own."""
+"""Applying a recipe to batches: in a user's own training loop, and inside our `Grounder`."""
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from mmvg_curri.debias import inputs, losses
-from mmvg_curri.debias.batch import DebiasedBatch, draw_batch
-from mmvg_curri.debias.curriculum import Curriculum
+from mmvg_curri.debias.negatives import Negatives
 from mmvg_curri.debias.prior import PositionPrior
-from mmvg_curri.debias.recipes import Recipe
+from mmvg_curri.debias.recipes import Curriculum, Recipe
 from mmvg_curri.utils.errors import UserError
 
 # From (M, T, D) clips, (M,) lengths and whatever else the model takes, to (M, K) logits, or to
@@ -20,6 +20,46 @@ from mmvg_curri.utils.errors import UserError
 Scorer = Callable[..., Tensor | Sequence[Tensor]]
 
 _PATIENCE = 5  # Batches.
+
+
+@dataclass(frozen=True)
+class DebiasedBatch:
+    """A batch after its moves, with its negatives.
+
+    Attributes:
+        clips: (B, T, D).
+        windows: The labels in shares of the video, in the shape that they came in.
+        lengths: (B,) as they came, or None for a batch without padding.
+        negatives: Those of each kind that has joined, by name.
+        weights: The curriculum's weight of each part, by name.
+    """
+
+    clips: Tensor
+    windows: Tensor
+    lengths: Tensor | None
+    negatives: dict[str, Negatives]
+    weights: Mapping[str, float]
+
+    @property
+    def negative_counts(self) -> dict[str, int]:
+        """How many negatives of each kind it has."""
+        return {name: len(drawn.rows) for name, drawn in self.negatives.items()}
+
+    def weighted(self, costs: Mapping[str, Tensor], counts: Mapping[str, int]) -> dict[str, Tensor]:
+        """Each part's loss term: its weight times the sum of its `costs`, over its `counts`."""
+        return {
+            name: self.weights[name] * cost.sum() / max(counts[name], 1)
+            for name, cost in costs.items()
+        }
+
+    def rows(self, start: int, end: int) -> "DebiasedBatch":
+        """Some true pairs of a batch without padding, with their own negatives."""
+        negatives = {}
+        for name, (clips, rows, sources) in self.negatives.items():
+            kept = slice(*torch.searchsorted(rows, rows.new_tensor([start, end])).tolist())
+            negatives[name] = Negatives(clips[kept], rows[kept] - start, sources[kept])
+        pairs = self.clips[start:end], self.windows[start:end]
+        return DebiasedBatch(*pairs, None, negatives, self.weights)
 
 
 class Debiaser:
@@ -42,10 +82,7 @@ class Debiaser:
         self._logits_checked = False
 
     def fit(
-        self,
-        video_ids: inputs.VideoIds,
-        sentences: Sequence[str],
-        windows: Tensor | None = None,
+        self, video_ids: inputs.VideoIds, sentences: Sequence[str], windows: Tensor | None = None
     ) -> None:
         """Show the recipe's filter and prior all Q training queries.
 
@@ -87,18 +124,44 @@ class Debiaser:
         # Also before any negative has joined, so that a mistake shows at the first step.
         if self.recipe.negative_filter is not None:
             allowed = self.recipe.negative_filter.allowed(video_ids, sentences or [])
-        batch = draw_batch(
-            clips,
-            windows,
-            ids,
-            lengths,
-            moves=self.recipe.moves.items(),
-            negatives=self.recipe.negatives.items(),
-            weights=self.curriculum.weights_at(epoch),
-            allowed=lambda: allowed,
-        )
+        batch = self.draw(clips, windows, ids, epoch, lengths, lambda: allowed)
         self._warn_of_unused_parts(batch)
         return batch
+
+    def draw(
+        self,
+        clips: Tensor,
+        windows: Tensor,
+        video_ids: Tensor,
+        epoch: int,
+        lengths: Tensor | None,
+        allowed: Callable[[], Tensor | None],
+    ) -> DebiasedBatch:
+        """The work of `__call__` on checked input: move the moments, then draw the negatives.
+
+        Args:
+            allowed: Gives the (B, B) videos (columns) that may be each row's negative, or None.
+        """
+
+        def padding(rows: Tensor | slice) -> dict[str, Tensor]:
+            # A part that is never given padded batches need not know the argument.
+            return {} if lengths is None else {"lengths": lengths[rows]}
+
+        weights = self.curriculum.weights_at(epoch)
+        for name, move in self.recipe.moves.items():
+            if weights[name] >= 1:
+                clips, windows = move(clips, windows, **padding(slice(None)))
+            elif weights[name] > 0:
+                rows = (torch.rand(len(clips)) < weights[name]).nonzero()[:, 0]
+                clips, windows = clips.clone(), windows.clone()
+                clips[rows], windows[rows] = move(clips[rows], windows[rows], **padding(rows))
+        joined = {name: kind for name, kind in self.recipe.negatives.items() if weights[name] > 0}
+        donors = allowed() if joined else None
+        drawn = {
+            name: kind(clips, video_ids, donors, **padding(slice(None)))
+            for name, kind in joined.items()
+        }
+        return DebiasedBatch(clips, windows, lengths, drawn, weights)
 
     def add_prior(self, logits: Tensor, candidates: Tensor, *, training: bool) -> Tensor:
         """(B, K) `logits` with the prior: whole in `training`, and else at its weight.
@@ -113,6 +176,10 @@ class Debiaser:
             )
         if float(candidates[..., 1].detach().median()) > 1:
             raise UserError("candidates are shares of the video, from 0 to 1; most end after 1")
+        return self.with_prior(logits, candidates, training)
+
+    def with_prior(self, logits: Tensor, candidates: Tensor, training: bool) -> Tensor:
+        """The work of `add_prior`, without the checks that make a GPU wait."""
         prior, weight = self._prior(training)
         return logits if prior is None else logits + weight * prior(candidates.detach()).to(logits)
 
@@ -148,11 +215,14 @@ class Debiaser:
                 f"clips, got shape {tuple(clips.shape)}"
             )
         windows = inputs.checked_windows(batch.windows, len(clips)).to(clips.device)
-        total = torch.zeros((), device=clips.device)
-        for name, across in self.recipe.batch_losses.items():
-            if weight := batch.weights[name]:
-                total = total + weight * across(clips, sentences, windows, batch.lengths).mean()
-        return total
+        terms = self.batch_terms(batch, clips, sentences, windows, batch.lengths)
+        return sum(terms.values(), torch.zeros((), device=clips.device))
+
+    def batch_terms(self, batch: DebiasedBatch, *arguments: Tensor | None) -> dict[str, Tensor]:
+        """The weighted term of each batch loss that has joined, which gets the `arguments`."""
+        joined = [name for name in self.recipe.batch_losses if batch.weights[name]]
+        costs = {name: self.recipe.batch_losses[name](*arguments) for name in joined}
+        return batch.weighted(costs, dict.fromkeys(costs, len(batch.clips)))
 
     def negative_loss(self, batch: DebiasedBatch, score: Scorer, *text: Any) -> Tensor:
         """The weighted cost of the batch's negatives, as a scalar to add to the model's loss.
@@ -172,15 +242,15 @@ class Debiaser:
             )
         if lengths is None:
             lengths = torch.full((size,), batch.clips.shape[1])
-        total = torch.zeros((), device=batch.clips.device)
+        costs = {}
         for name, drawn in batch.negatives.items():
-            if len(drawn.rows):
+            if count := len(drawn.rows):
                 output = score(drawn.clips, drawn.lengths(lengths), *_take(text, drawn.rows))
                 parts = [output] if isinstance(output, Tensor) else list(output)
-                costs = torch.stack([self._cost(logits, len(drawn.rows)) for logits in parts])
-                total = total + batch.weights[name] * costs.mean()
+                costs[name] = torch.stack([self._cost(logits, count) for logits in parts]).mean(0)
                 self._logits_checked = True
-        return total
+        terms = batch.weighted(costs, batch.negative_counts)
+        return sum(terms.values(), torch.zeros((), device=batch.clips.device))
 
     def _prior(self, training: bool) -> tuple[PositionPrior | None, float]:
         self._used.add("add_prior")

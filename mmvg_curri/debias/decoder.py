@@ -56,7 +56,7 @@ class ExpectedRecallDecoder(nn.Module):
             expected = chances.float() @ self._shared_hits(windows)
         else:
             rows = zip(chances, windows, strict=True)
-            expected = torch.stack([row.float() @ _hits(own) for row, own in rows])
+            expected = torch.stack([row.float() @ _hits(row_windows) for row, row_windows in rows])
         # A sure model makes all windows near its peak sure hits, and then the peak should win.
         return expected.to(chances).lerp(chances, _TIE_BREAK)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mmvg_curri.debias.inputs import VideoIds, listed_ids
-from mmvg_curri.structures import Query, tokenize
+from mmvg_curri.structures.query import Query, stem, tokenize
 from mmvg_curri.utils.errors import UserError, not_fitted
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class SimilarSentenceFilter(nn.Module):
             self._told.setdefault(video_id, []).append(sentence)
         distinct = set(sentences)
         self._distinct = len(distinct)
-        self._counts = Counter(stem for sentence in distinct for stem in self._stems(sentence))
+        self._counts = Counter(term for sentence in distinct for term in self._stems(sentence))
         self._vectors = {sentence: self._vector(sentence) for sentence in distinct}
 
     def allowed(self, video_ids: VideoIds, sentences: Sequence[str]) -> Tensor:
@@ -67,9 +67,9 @@ class SimilarSentenceFilter(nn.Module):
         vectors = [self._vectors.get(text) or self._vector(text) for text in texts]
         columns: dict[str, int] = {}
         places = [
-            (row, columns.setdefault(stem, len(columns)))
+            (row, columns.setdefault(term, len(columns)))
             for row, vector in enumerate(vectors)
-            for stem in vector
+            for term in vector
         ]
         matrix = torch.zeros(len(vectors), len(columns))
         values = torch.tensor([value for vector in vectors for value in vector.values()])
@@ -80,15 +80,15 @@ class SimilarSentenceFilter(nn.Module):
         return torch.zeros(size, size).index_add_(1, owners, similar.float()) == 0
 
     def _stems(self, sentence: str) -> list[str]:
-        return sorted({word[: self.stem_letters] for word in tokenize(sentence)})
+        return sorted({stem(word, self.stem_letters) for word in tokenize(sentence)})
 
     def _vector(self, sentence: str) -> dict[str, float]:
         rarity = {
-            stem: math.log((1 + self._distinct) / self._counts.get(stem, 1))
-            for stem in self._stems(sentence)
+            term: math.log((1 + self._distinct) / self._counts.get(term, 1))
+            for term in self._stems(sentence)
         }
         length = math.hypot(*rarity.values())
-        return {stem: value / length for stem, value in rarity.items()}
+        return {term: value / length for term, value in rarity.items()}
 
 
 def _paired(video_ids: VideoIds, sentences: Sequence[str]) -> list[tuple[Hashable, str]]:

@@ -95,7 +95,7 @@ class PositionPrior(nn.Module):
         # Only bin starts can start a moment, and only bin ends end one.
         starts, ends = spans.sum(dim=1)[:-1], spans.sum(dim=0)[1:]
         index = ((places + 0.5) * bins / lengths).long().clamp(max=bins - 1)
-        first, last = ((1 - self.floor) * own / own.mean() + self.floor for own in (starts, ends))
+        first, last = ((1 - self.floor) * end / end.mean() + self.floor for end in (starts, ends))
         return first.log()[index], last.log()[index]
 
     def carry_over(self, weights: dict[str, Any], prefix: str) -> None:

@@ -1,16 +1,56 @@
-"""Recipes: which parts train together, and when each joins."""
+"""Recipes: which parts train together, and the curriculum by which each joins."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from torch import nn
 
 from mmvg_curri.debias.contrast import InBatchContrast
-from mmvg_curri.debias.curriculum import Stage
 from mmvg_curri.debias.false_negatives import SimilarSentenceFilter
 from mmvg_curri.debias.moves import RollVideo
 from mmvg_curri.debias.negatives import CrossVideoClipNA, CrossVideoNA, SelfShuffleNA
 from mmvg_curri.debias.prior import PositionPrior
+from mmvg_curri.utils.errors import UserError
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A weight that is 0 before epoch `start` and reaches `weight` in `ramp` equal steps."""
+
+    start: int = 1
+    weight: float = 1.0
+    ramp: int = 1
+
+    def __post_init__(self) -> None:
+        if self.start < 1 or self.ramp < 1 or self.weight < 0:
+            raise UserError(f"{self}: start and ramp count from 1, and weight from 0")
+
+    def weight_at(self, epoch: int) -> float:
+        """The weight in `epoch`, counted from 1."""
+        return self.weight * min(max(epoch - self.start + 1, 0) / self.ramp, 1.0)
+
+
+class Curriculum:
+    """A `Stage` for each part, by name. It depends on the epoch alone, so it has no state."""
+
+    def __init__(self, stages: Mapping[str, Stage]) -> None:
+        self.stages = dict(stages)
+
+    def check(self, parts: Collection[str]) -> None:
+        """Refuse a stage without a part and a part without a stage: either is likely a typo."""
+        for name, stage in self.stages.items():
+            if name not in parts and stage.weight:
+                raise UserError(f"the stage {name!r} is none of the model's parts {list(parts)}")
+        for name in parts:
+            if name not in self.stages:
+                raise UserError(f"the model's {name!r} has no stage in the curriculum")
+
+    def weights_at(self, epoch: int) -> dict[str, float]:
+        """Each part's weight in `epoch`, counted from 1."""
+        if epoch < 1:
+            raise UserError(f"epochs count from 1, got {epoch}")
+        return {name: stage.weight_at(epoch) for name, stage in self.stages.items()}
 
 
 @dataclass(frozen=True)
@@ -31,32 +71,83 @@ class Recipe:
     prior: PositionPrior | None = None
 
 
+_PAPER_NEGATIVES = {
+    "cc": {"type": "CrossVideoClipNA", "num_negatives": 1},
+    "vc": {"type": "CrossVideoNA", "num_negatives": 1},
+    "ss": {"type": "SelfShuffleNA", "num_negatives": 1, "mask_ratio": 0.55},
+}
+# Each recipe's parts as a config's model names them, and the epoch at which each starts. Starts
+# that were set for a run of so many "epochs" are scaled to another run's.
+RECIPES: Mapping[str, Mapping[str, Any]] = {
+    "none": {"parts": {}, "starts": {}},
+    "paper": {
+        "parts": {"negatives": _PAPER_NEGATIVES},
+        "starts": {"cc": 3, "vc": 7, "ss": 18},
+        "epochs": 30,
+        "weight": 5,
+    },
+    "paper-activitynet": {
+        "parts": {"negatives": _PAPER_NEGATIVES},
+        "starts": {"cc": 2, "vc": 5, "ss": 13},
+        "epochs": 20,
+        "weight": 15,
+    },
+    "plus": {
+        "parts": {
+            "moves": {"roll": {"type": "RollVideo"}},
+            "negatives": {"vc": {"type": "CrossVideoNA"}},
+            "negative_filter": {"type": "SimilarSentenceFilter"},
+            "negative_loss": "bce",
+        },
+        "starts": {"roll": 1, "vc": 2},
+    },
+    "recommended": {
+        "parts": {
+            "prior": {"type": "PositionPrior", "weight": 0.5},
+            "batch_losses": {"contrast": {"type": "InBatchContrast"}},
+            "decoder": {"type": "ExpectedRecallDecoder"},
+        },
+        "starts": {"contrast": 1},
+    },
+}
+_KINDS = CrossVideoClipNA, CrossVideoNA, SelfShuffleNA, RollVideo, SimilarSentenceFilter
+_KINDS_BY_NAME: dict = {kind.__name__: kind for kind in (*_KINDS, PositionPrior, InBatchContrast)}
+
+
+def recipe_stages(name: str, epochs: int | None, weight: float | None) -> dict[str, dict]:
+    """The fields of each `Stage` of a named recipe in a run of `epochs`. None keeps its own."""
+    recipe = RECIPES[name]
+    weight = recipe.get("weight", 1) if weight is None else weight
+    starts = recipe["starts"]
+    if epochs is not None and "epochs" in recipe:
+        starts = {part: round(at * epochs / recipe["epochs"]) for part, at in starts.items()}
+    return {part: {"start": max(1, at), "weight": weight} for part, at in starts.items()}
+
+
+def _built(settings: Any) -> Any:
+    if not isinstance(settings, Mapping):
+        return settings
+    arguments = {key: _built(value) for key, value in settings.items() if key != "type"}
+    return _KINDS_BY_NAME[settings["type"]](**arguments) if "type" in settings else arguments
+
+
+def _recipe(name: str, epochs: int | None = None, weight: float | None = None) -> Recipe:
+    # In a user's loop the decoder is a call of its own, since val chooses its sharpness.
+    parts = {key: part for key, part in RECIPES[name]["parts"].items() if key != "decoder"}
+    stages = recipe_stages(name, epochs, weight)
+    return Recipe({part: Stage(**fields) for part, fields in stages.items()}, **_built(parts))
+
+
 def recommended_recipe(prior_weight: float = 0.5) -> Recipe:
     """That of the ``evidence`` configs: an explicit prior, and a contrast within the batch."""
-    return Recipe(
-        stages={"contrast": Stage(start=1)},
-        batch_losses={"contrast": InBatchContrast()},
-        prior=PositionPrior(prior_weight),
-    )
+    return replace(_recipe("recommended"), prior=PositionPrior(prior_weight))
 
 
 def paper_recipe(epochs: int = 30, weight: float = 5.0) -> Recipe:
     """Lan et al.'s three negatives, with their stages for Charades-CD scaled to `epochs`."""
-    starts = {"cc": 3, "vc": 7, "ss": 18}
-    return Recipe(
-        stages={
-            name: Stage(max(1, round(at * epochs / 30)), weight) for name, at in starts.items()
-        },
-        negatives={"cc": CrossVideoClipNA(), "vc": CrossVideoNA(), "ss": SelfShuffleNA()},
-    )
+    return _recipe("paper", epochs, weight)
 
 
 def plus_recipe() -> Recipe:
     """That of the ``-plus`` configs: rolled videos, and from epoch 2 filtered other videos."""
-    return Recipe(
-        stages={"roll": Stage(start=1), "vc": Stage(start=2)},
-        negatives={"vc": CrossVideoNA()},
-        moves={"roll": RollVideo()},
-        negative_filter=SimilarSentenceFilter(),
-        negative_loss="bce",
-    )
+    return _recipe("plus")

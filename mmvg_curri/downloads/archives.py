@@ -75,10 +75,10 @@ def _members(archive: Path) -> Iterator[_Member]:
                         yield _Member(name, info.file_size, False, partial(zipped.open, info))
         else:
             with tarfile.open(archive) as tar:
-                for own in tar:
-                    if not own.isdir():
-                        name, opener = PurePosixPath(own.name), partial(tar.extractfile, own)
-                        yield _Member(name, own.size, not own.isfile(), opener)
+                for member in tar:
+                    if not member.isdir():
+                        name, opener = PurePosixPath(member.name), partial(tar.extractfile, member)
+                        yield _Member(name, member.size, not member.isfile(), opener)
     except _DAMAGE as error:
         raise _damaged(archive, error) from None
 

@@ -65,13 +65,13 @@ def clip_features(name: str, out: Path, source: Path, *labels: Path) -> None:
 def clip_labels(name: str, out: Path, labels: Path, features: Path) -> None:
     """A split of Charades-CD, without the videos that have no features."""
     store, videos = FeatureStore(features), json.loads(read_text(labels))
-    write_text(out, json.dumps({video: own for video, own in videos.items() if store.find(video)}))
+    write_text(out, json.dumps({video: row for video, row in videos.items() if store.find(video)}))
 
 
 def own_words(name: str, out: Path, glove: Path, *labels: Path) -> None:
     """GloVe's vectors for the words of some labels."""
     vectors = read_glove(glove, 300, words_of(_queries(labels)), extra=0)
-    write_text(out, "".join(" ".join([w, *map(str, own)]) + "\n" for w, own in vectors.items()))
+    write_text(out, "".join(" ".join([w, *map(str, row)]) + "\n" for w, row in vectors.items()))
 
 
 def caption_labels(name: str, out: Path, *labels: Path) -> None:
@@ -95,9 +95,9 @@ def write_caption_features(out: Path, folder: Path, queries: Sequence[Query]) ->
             f"{folder}: no {missing[0]}.jsonl in it or its zip files "
             f"({len(missing)} videos have no captions)"
         )
-    vectors = embed({text for own in captions.values() for text in own})
-    for video_id, own in captions.items():
-        clips = np.stack([vectors[text] for text in own])
+    vectors = embed({text for texts in captions.values() for text in texts})
+    for video_id, video_captions in captions.items():
+        clips = np.stack([vectors[text] for text in video_captions])
         # Fifteen levels, only to save space.
         rounded = np.round(_CAPTION_LEVELS * clips / np.abs(clips).max()).astype(np.int8)
         write_array(out / f"{video_id}.npy", rounded)

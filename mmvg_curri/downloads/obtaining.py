@@ -32,7 +32,7 @@ def download(paths: Iterable[str], mirror: str | None = None, labels_only: bool 
     """
     if mirror is not None and not mirror.lower().startswith(("http://", "https://")):
         raise UserError(f"--mirror takes an address that starts with http(s)://, got {mirror!r}")
-    items = [ITEMS[own] for path in paths for own in (path, *ITEMS[path].companions)]
+    items = [ITEMS[needed] for path in paths for needed in (path, *ITEMS[path].companions)]
     run = _Run(mirror, labels_only)
     # A second command waits, since both would write to the same hidden names.
     with FileLock(cache_path(f"download-{fingerprint(str(data_path('').resolve()))}.lock")):
@@ -94,7 +94,7 @@ class _Run:
         try:
             if not item.listed_in:
                 return _fetch_file(address, scratch)
-            labels = [data_path(own) for own in item.listed_in if data_path(own).exists()]
+            labels = [data_path(file) for file in item.listed_in if data_path(file).exists()]
             if len(labels) < len(item.listed_in):
                 return None
             videos = {query.video_id for path in labels for query in _read_labels(path)}
@@ -152,7 +152,7 @@ def _fetch_folder(address: str, videos: list[str], out: Path) -> str:
     fetched = out.with_suffix(".fetched")
     fetched.mkdir(exist_ok=True)
     present, suffixes = {path.stem for path in fetched.glob("[!.]*")}, [".npy", ".npz"]
-    for video in tqdm([own for own in videos if own not in present], address, unit=" files"):
+    for video in tqdm([name for name in videos if name not in present], address, unit=" files"):
         if Path(video).name != video or video.startswith("."):
             raise UserError(f"{address}: the labels' video id {video!r} is no file name")
         for suffix in list(suffixes):

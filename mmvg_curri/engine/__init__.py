@@ -6,13 +6,5 @@ from mmvg_curri.engine.hooks import DataSetupHook, FiniteLossHook, StepSeedHook
 from mmvg_curri.engine.watch_hook import WatchHook
 from mmvg_curri.engine.wrappers import CpuAmpOptimWrapper, DistributedGrounder
 
-__all__ = [
-    "CpuAmpOptimWrapper",
-    "CurriculumLossHook",
-    "DataSetupHook",
-    "DistributedGrounder",
-    "FiniteLossHook",
-    "StepSeedHook",
-    "WatchHook",
-    "WholeCheckpointHook",
-]
+__all__ = ["CpuAmpOptimWrapper", "DistributedGrounder", "CurriculumLossHook", "DataSetupHook"]
+__all__ += ["FiniteLossHook", "StepSeedHook", "WatchHook", "WholeCheckpointHook"]

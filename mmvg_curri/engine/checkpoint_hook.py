@@ -12,8 +12,8 @@ from mmengine.runner import Runner
 from mmengine.utils import apply_to
 
 from mmvg_curri.engine import checkpoints, epochs, resuming
+from mmvg_curri.engine.checkpoints import BEST, LAST, POINTER, lock_folder, refuse_used_folder
 from mmvg_curri.engine.settings import check_same_model
-from mmvg_curri.engine.work_folder import BEST, LAST, POINTER, lock_folder, refuse_used_folder
 from mmvg_curri.engine.wrappers import grounder_of
 from mmvg_curri.evaluation.metric import own_metrics
 from mmvg_curri.utils import compat

@@ -1,4 +1,4 @@
-"""The checkpoint format: tensors and plain data, which load without running code."""
+"""Checkpoints, which load without running code, and the work folder that holds them."""
 
 import pickle
 import zipfile
@@ -10,17 +10,21 @@ from typing import Any
 import mmengine
 import numpy as np
 import torch
+from filelock import BaseFileLock, FileLock, Timeout
 from mmengine.config import Config
 from torch import nn
 
-from mmvg_curri import __version__
 from mmvg_curri.engine.settings import plain_data
 from mmvg_curri.models import Grounder
 from mmvg_curri.models.text.pretrained import HuggingFaceWords
+from mmvg_curri.utils import __version__
 from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.files import whole_file
 
 FORMAT_VERSION = 1
+BEST, LAST = "best.pth", "last.pth"
+# Where MMEngine looks for the path of the checkpoint to resume from.
+POINTER = "last_checkpoint"
 
 
 def describe(cfg: Config, seed: int | None, model: Grounder) -> dict[str, Any]:
@@ -102,16 +106,16 @@ def check_format(checkpoint: Any, where: str) -> None:
 
 def check_fit(model: nn.Module, weights: Mapping[str, torch.Tensor], where: str) -> None:
     """Refuse weights that would load only in part."""
-    own = model.state_dict()
-    faults = [f"{name} is missing" for name in own if name not in weights]
-    faults += [f"{name} is not in the model" for name in weights if name not in own]
-    for name in own:
+    expected = model.state_dict()
+    faults = [f"{name} is missing" for name in expected if name not in weights]
+    faults += [f"{name} is not in the model" for name in weights if name not in expected]
+    for name in expected:
         if name not in weights:
             continue
         # A vocabulary's length is the data's business, not the config's.
         first = int(getattr(model.get_submodule(name.rpartition(".")[0]), "sized_by_data", False))
-        if own[name].shape[first:] != weights[name].shape[first:]:
-            found, wanted = tuple(weights[name].shape), tuple(own[name].shape)
+        if expected[name].shape[first:] != weights[name].shape[first:]:
+            found, wanted = tuple(weights[name].shape), tuple(expected[name].shape)
             faults.append(f"{name} has shape {found}, the model's {wanted}")
     if faults:
         more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
@@ -119,7 +123,7 @@ def check_fit(model: nn.Module, weights: Mapping[str, torch.Tensor], where: str)
 
 
 def _pretrained_parts(model: nn.Module) -> list[tuple[str, HuggingFaceWords]]:
-    return [(name, own) for name, own in model.named_modules() if isinstance(own, HuggingFaceWords)]
+    return [item for item in model.named_modules() if isinstance(item[1], HuggingFaceWords)]
 
 
 def restore_inputs(model: Grounder, meta: Mapping[str, Any]) -> None:
@@ -141,3 +145,25 @@ def check_same_clips(meta: Mapping[str, Any], num_clips: int, where: str) -> Non
             f"{where} does not fit the config: it was trained with dataset.num_clips={trained}, "
             f"and the config has {num_clips}"
         )
+
+
+def refuse_used_folder(work_dir: str | Path) -> None:
+    """Keep a new run from overwriting an old one."""
+    if any(Path(work_dir, name).exists() for name in (BEST, LAST)):
+        raise UserError(
+            f"{work_dir} already holds a run: add --resume to go on with it, choose another "
+            "--work-dir, or delete it"
+        )
+
+
+def lock_folder(work_dir: str | Path) -> BaseFileLock:
+    """Take a folder until the lock is released or the process ends, however it does."""
+    Path(work_dir).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(Path(work_dir, ".lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UserError(
+            f"{work_dir} is in use by another run: wait for it, or choose another --work-dir"
+        ) from None
+    return lock

@@ -32,6 +32,10 @@ class CurriculumLossHook(Hook):
         """Match the stages to the model's parts."""
         model = grounder_of(runner)
         Curriculum(self.stages).check(model.weights)
+        model.has_curriculum = True
+        recipe = runner.cfg.get("applied_recipe") or {}
+        for note in recipe.get("notes", []):
+            runner.logger.info(f"The recipe {recipe['name']} {note}")
         model.left_out = {name for name, stage in self.stages.items() if not stage.weight}
         last = epochs.epoch_of_step(runner, runner.max_iters)
         for name, stage in self.stages.items():

@@ -15,7 +15,6 @@ from mmvg_curri.engine import checkpoints, epochs, feeding, preflight
 from mmvg_curri.engine.wrappers import grounder_of
 from mmvg_curri.evaluation.metric import own_metrics
 from mmvg_curri.evaluation.protocols import scoring
-from mmvg_curri.models import fitting
 from mmvg_curri.utils import compat
 from mmvg_curri.utils.errors import UserError
 
@@ -43,6 +42,7 @@ class DataSetupHook(Hook):
             return
         preflight.check_steps(runner)
         preflight.check_wrapper(runner)
+        preflight.check_curriculum(runner)
         model = grounder_of(runner)
         splits: dict[str, Any] = {"train": runner.train_dataloader.dataset}
         if runner.val_loop is not None:
@@ -72,13 +72,18 @@ class DataSetupHook(Hook):
         self._fine_tuning = False
         model, weights = grounder_of(runner), checkpoint["state_dict"]
         width = checkpoint["meta"]["settings"]["model"]["backbone"]["in_channels"]
-        if fresh := fitting.keep_fresh_input(model, weights) if width != model.in_channels else []:
+        untrained = model.state_dict() if width != model.in_channels else {}
+        inputs = [name for name in untrained if name.startswith(("standardize.", "backbone."))]
+        if fresh := [n for n in inputs if n in weights and weights[n].shape != untrained[n].shape]:
+            weights.update({name: untrained[name].clone() for name in fresh})
             runner.logger.warning(
                 f"The features' width was {width} and is {model.in_channels}, so these are not "
                 f"loaded and start afresh: {', '.join(fresh)}"
             )
         checkpoints.check_fit(model, weights, where)
-        fitting.carry_over(model, weights)
+        for name, part in model.named_modules():
+            if callable(carry_over := getattr(part, "carry_over", None)):
+                carry_over(weights, f"{name}.")
 
     def before_test(self, runner: Runner) -> None:
         """Check the test split against the model."""

@@ -8,6 +8,8 @@ from mmengine.runner import Runner
 
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.engine import epochs
+from mmvg_curri.engine.curriculum_hook import CurriculumLossHook
+from mmvg_curri.engine.wrappers import grounder_of
 from mmvg_curri.evaluation.metric import own_metrics
 from mmvg_curri.utils.errors import UserError, warn
 
@@ -23,7 +25,7 @@ def check_steps(runner: Runner) -> None:
     if runner.max_iters < 1:
         raise UserError("training would take no steps: raise train_cfg's max_epochs or max_iters")
     schedulers: Any = runner.param_schedulers or []
-    if epochs.counts_steps(runner) and any(getattr(own, "by_epoch", 0) for own in schedulers):
+    if epochs.counts_steps(runner) and any(getattr(rate, "by_epoch", 0) for rate in schedulers):
         raise UserError(
             "IterBasedTrainLoop never moves a param_scheduler by epoch; set by_epoch=False"
         )
@@ -36,6 +38,24 @@ def check_wrapper(runner: Runner) -> None:
         warn(
             "find_unused_parameters has no effect here; set "
             "model_wrapper_cfg.find_unused_parameters=True"
+        )
+
+
+def check_curriculum(runner: Runner) -> None:
+    """Refuse parts that would stay at weight 0, and a recipe that was never applied."""
+    if runner.cfg.get("recipe"):
+        raise UserError(
+            "this runner's config has a recipe that only our commands and load_config apply. For "
+            "other tools, write __import__('mmvg_curri').use_recipe(_base_, NAME) in its place"
+        )
+    weights = grounder_of(runner).weights
+    # A hook of the user's may set them.
+    homes = {type(hook).__module__.partition(".")[0] for hook in runner.hooks}
+    managed = any(isinstance(hook, CurriculumLossHook) for hook in runner.hooks)
+    if weights and not (managed or any(weights.values()) or homes - {"mmengine", "mmvg_curri"}):
+        raise UserError(
+            f"the model's {', '.join(weights)} would stay at weight 0, since no CurriculumLossHook "
+            "brings them in; keep default_hooks.curriculum, or train with --recipe none"
         )
 
 

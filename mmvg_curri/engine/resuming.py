@@ -9,8 +9,8 @@ from mmengine.runner import Runner
 
 from mmvg_curri.debias import Stage
 from mmvg_curri.engine import checkpoints, epochs
+from mmvg_curri.engine.checkpoints import BEST, LAST, POINTER
 from mmvg_curri.engine.settings import Changes, listed, training_changes
-from mmvg_curri.engine.work_folder import BEST, LAST, POINTER
 from mmvg_curri.utils.errors import UserError, warn
 
 # Settings that change how fast a run goes or what it logs, but not what it learns.
@@ -56,8 +56,8 @@ def _past_stages(meta: Mapping[str, Any], cfg: Any) -> Changes:
     """A stage may change as long as the epochs already trained would have been the same."""
     done = range(1, meta.get("epochs_begun", meta["epoch"]) + 1)
     old, new = (
-        ((own.get("default_hooks") or {}).get("curriculum") or {}).get("stages") or {}
-        for own in (meta["settings"], cfg)
+        ((settings.get("default_hooks") or {}).get("curriculum") or {}).get("stages") or {}
+        for settings in (meta["settings"], cfg)
     )
 
     def weights(stage: Mapping[str, Any] | None) -> list[float]:
@@ -65,19 +65,19 @@ def _past_stages(meta: Mapping[str, Any], cfg: Any) -> Changes:
 
     names = [name for name in {**old, **new} if weights(old.get(name)) != weights(new.get(name))]
     found = training_changes(meta["settings"], cfg)
-    return {key: own for key, own in found.items() for n in names if f"{_STAGES}.{n}." in f"{key}."}
+    return {key: found[key] for key in found for n in names if f"{_STAGES}.{n}." in f"{key}."}
 
 
 def _for_first_release(changed: Changes, stored: Mapping[str, Any], cfg: Any) -> Changes:
     """Its runs hold no checksums, so files go by their names; and its configs had no protocol."""
 
     def names(files: Any) -> list[str]:
-        return [PurePath(str(own)).name for own in (files if isinstance(files, list) else [files])]
+        return [PurePath(str(f)).name for f in (files if isinstance(files, list) else [files])]
 
     read = (".annotations.train", ".annotations.val", ".features")
-    files = {k: own for k, own in training_changes(stored, cfg).items() if k.endswith(read)}
+    files = {k: change for k, change in training_changes(stored, cfg).items() if k.endswith(read)}
     renamed = {key: (old, new) for key, (old, new) in files.items() if names(old) != names(new)}
-    return {key: own for key, own in changed.items() if key != "val_evaluator.protocol"} | renamed
+    return {key: changed[key] for key in changed if key != "val_evaluator.protocol"} | renamed
 
 
 def check_nothing_is_lost(folder: Path, cfg: Any) -> None:
@@ -99,7 +99,9 @@ def check_nothing_is_lost(folder: Path, cfg: Any) -> None:
 def checksums(runner: Runner) -> dict[str, dict[str, int]]:
     """Those of the splits that training reads."""
     loaders = {"train": runner.train_dataloader, "val": runner.val_loop and runner.val_dataloader}
-    return {name: getattr(own.dataset, "checksums", {}) for name, own in loaders.items() if own}
+    return {
+        name: getattr(loader.dataset, "checksums", {}) for name, loader in loaders.items() if loader
+    }
 
 
 def check_data(meta: Mapping[str, Any], runner: Runner, where: str) -> None:
@@ -145,21 +147,21 @@ def stretch_schedule(checkpoint: dict[str, Any], runner: Runner, recounted: bool
     """
     schedulers: Any = runner.param_schedulers or []
     states = checkpoint.get("param_schedulers", [])
-    same_ends = all(own.end == state["end"] for own, state in zip(schedulers, states, strict=False))
+    same_ends = all(new.end == old["end"] for new, old in zip(schedulers, states, strict=False))
     if same_ends and not recounted:
         return
-    if any(getattr(own, "need_val_args", False) for own in schedulers):
-        for own, state in zip(schedulers, states, strict=True):
-            state["end"] = own.end
+    if any(getattr(scheduler, "need_val_args", False) for scheduler in schedulers):
+        for scheduler, state in zip(schedulers, states, strict=True):
+            state["end"] = scheduler.end
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That the optimiser took no step in between.
         for step in range(1, checkpoint["meta"]["iter"] + 1):
             ends_epoch = step % epochs.steps_an_epoch(runner) == 0
-            for own in sorted(schedulers, key=lambda own: own.by_epoch):
-                if ends_epoch or not own.by_epoch:
-                    own.step()
-    checkpoint["param_schedulers"] = [own.state_dict() for own in schedulers]
+            for scheduler in sorted(schedulers, key=lambda scheduler: scheduler.by_epoch):
+                if ends_epoch or not scheduler.by_epoch:
+                    scheduler.step()
+    checkpoint["param_schedulers"] = [scheduler.state_dict() for scheduler in schedulers]
     replayed = runner.optim_wrapper.state_dict()
     settings = {
         key: replayed[key] for key in ("param_groups", "base_param_settings") if key in replayed

@@ -21,6 +21,7 @@ OTHER_KEYS = (
     "log_processor visualizer default_scope experiment_name custom_imports model_wrapper_cfg "
     "find_unused_parameters compile activation_checkpointing efficient_conv_bn_eval"
 ).split()
+MMENGINE_HOOKS = "runtime_info timer sampler_seed logger param_scheduler checkpoint".split()
 
 # Arguments of a model's parts that do not change what its weights mean.
 _FREE_ARGUMENTS = (
@@ -50,7 +51,7 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
         value = dict(enumerate(value))
     if not isinstance(value, Mapping):
         return {prefix[:-1]: plain_data(value)}
-    return {k: v for key, own in value.items() for k, v in flatten(own, f"{prefix}{key}.").items()}
+    return {k: v for key in value for k, v in flatten(value[key], f"{prefix}{key}.").items()}
 
 
 def changes(stored: Any, wanted: Any, free: Sequence[str] = (), prefix: str = "") -> Changes:
@@ -59,13 +60,13 @@ def changes(stored: Any, wanted: Any, free: Sequence[str] = (), prefix: str = ""
     return {
         key: (old.get(key), new.get(key))
         for key in {**old, **new}
-        if old.get(key) != new.get(key) and not any(fnmatchcase(key, own) for own in free)
+        if old.get(key) != new.get(key) and not any(fnmatchcase(key, pattern) for pattern in free)
     }
 
 
 def training_changes(stored: Any, wanted: Any, free: Sequence[str] = ()) -> Changes:
     """The `changes` among `TRAINING_KEYS`."""
-    old, new = ({key: own.get(key) for key in TRAINING_KEYS} for own in (stored, wanted))
+    old, new = ({key: settings.get(key) for key in TRAINING_KEYS} for settings in (stored, wanted))
     return changes(old, new, free)
 
 
@@ -91,7 +92,7 @@ def _check_part(old: Mapping[str, Any], new: Mapping[str, Any], path: str, where
     for name in [name for name in old if name in new and old[name] != new[name]]:
         if isinstance(old[name], dict) and isinstance(new[name], dict):
             _check_part(old[name], new[name], f"{path}.{name}", where)
-        elif not any(fnmatchcase(name, own) for own in ["in_channels", *_FREE_ARGUMENTS]):
+        elif not any(fnmatchcase(name, pattern) for pattern in ["in_channels", *_FREE_ARGUMENTS]):
             finding = f"trained with {path}.{name}={old[name]}, and the config has {new[name]}"
             moved = name == "name" and (_is_place(old[name]) or _is_place(new[name]))
             # We cannot know what another's argument does, or what lies in a folder.

@@ -1,16 +1,15 @@
 """Telling the user, at each validation, whether the model has begun to watch the video."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 from mmengine.runner import Runner
 
+from mmvg_curri.datasets.batch import from_all_ranks
 from mmvg_curri.engine.wrappers import grounder_of
 from mmvg_curri.evaluation.baselines import BlindBaselines
 from mmvg_curri.evaluation.metric import own_metrics
@@ -41,7 +40,7 @@ class WatchHook(Hook):
     def __init__(self) -> None:
         self.figures: dict[str, float] = {}
         self._blind: tuple[float, str] | None = None
-        self._answers: list[tuple[Query, Ranked, Ranked]] = []
+        self._answers: list[list[tuple[Query, Ranked, Ranked]]] = []
 
     def after_val_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -50,22 +49,21 @@ class WatchHook(Hook):
         clips = data_batch["inputs"]
         order = torch.randperm(clips.shape[1], generator=torch.Generator().manual_seed(batch_idx))
         again = grounder_of(runner).val_step({**data_batch, "inputs": clips[:, order]})
-        for own, other in zip(outputs, again, strict=True):
-            self._answers.append((own["query"], own["moments"][:1], other["moments"][:1]))
+        pairs = zip(outputs, again, strict=True)
+        self._answers.append([(a["query"], a["moments"][:1], b["moments"][:1]) for a, b in pairs])
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         """Log the three scores."""
-        # By id, since ranks repeat batches to take as many.
-        answers = {row[0].qid: row for row in chain(*all_gather_object(self._answers))}
-        self._answers = []
-        queries, true, shuffled = zip(*answers.values(), strict=True)
+        answers, self._answers = from_all_ranks(self._answers, lambda row: row[0].qid), []
+        queries, true, shuffled = zip(*answers, strict=True)
         blind, name = self._blind = self._blind or self._best_blind(runner)
-        own, fallen = (self._score(runner, queries, ranked) for ranked in (true, shuffled))
-        self.figures = {METRIC: own, BLIND: blind, SHUFFLED: fallen}
+        score, fallen = (self._score(runner, queries, ranked) for ranked in (true, shuffled))
+        self.figures = {METRIC: score, BLIND: blind, SHUFFLED: fallen}
         step = runner.epoch or runner.iter if compat.is_training_run(runner) else 0
         runner.visualizer.add_scalars({BLIND: blind, SHUFFLED: fallen}, step=step)
         runner.logger.info(
-            f"  {METRIC} {own:.1f}, best blind baseline {blind:.1f} ({name}), shuffled {fallen:.1f}"
+            f"  {METRIC} {score:.1f}, best blind baseline {blind:.1f} ({name}), "
+            f"shuffled {fallen:.1f}"
         )
         first, second = (
             np.array([moments[0][:2] if moments else (0, 0) for moments in ranked])

@@ -1,13 +1,6 @@
-"""Metrics, blind baselines, bias probes and the verdict on them."""
+"""Metrics, protocols, intervals and blind baselines."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from mmvg_curri.utils.exports import on_demand
-
-if TYPE_CHECKING:
-    from mmvg_curri.evaluation.baselines import BlindBaselines
-    from mmvg_curri.evaluation.metric import DiscountedRecall
-    from mmvg_curri.evaluation.recall import mean_scores, query_scores
-
-__all__ = ["BlindBaselines", "DiscountedRecall", "mean_scores", "query_scores"]
-__getattr__ = on_demand(__name__)
+# The names in __init__.pyi are imported at their first use, so that scoring needs no torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

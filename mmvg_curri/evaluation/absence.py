@@ -1,10 +1,36 @@
 """Telling, by the top score, a sentence that is in the video from one that is not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from mmvg_curri.structures import Ranked
+from mmvg_curri.structures.query import Query, Ranked, stem, tokenize
+
+_ABSENT_TRIES = 200
+_COMMON_WORDS = frozenset(
+    "a an and are as at by for from he her his in into is it its man of on onto person people she "
+    "some someone the their them then they to with woman".split()
+)
+
+
+def false_pairs(queries: Sequence[Query]) -> Iterator[Query]:
+    """Each query's video, asked another video's sentence (Flanagan et al. 2025).
+
+    The sentence shares no content word with any of the video's own. That makes it likely, not
+    certain, to describe nothing there. A video for which none is found is passed over.
+    """
+    stems = [{stem(w, 4) for w in tokenize(q.sentence) if w not in _COMMON_WORDS} for q in queries]
+    told: dict[str, set[str]] = {}
+    for query, words in zip(queries, stems, strict=True):
+        told.setdefault(query.video_id, set()).update(words)
+    random = np.random.default_rng(0)
+    for query in queries:
+        for index in random.integers(len(stems), size=_ABSENT_TRIES):
+            other = queries[index]
+            if other.video_id != query.video_id and stems[index].isdisjoint(told[query.video_id]):
+                yield replace(query, qid=other.qid, sentence=other.sentence)
+                break
 
 
 def top_scores(ranked: Sequence[Ranked]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Blind baselines: answers that never look at the video."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from mmvg_curri.moments.density import MomentDensity
 from mmvg_curri.moments.grid import candidate_mask, candidate_spans
 from mmvg_curri.moments.nms import temporal_nms
 from mmvg_curri.structures import Query, Ranked, Window, tokenize
+from mmvg_curri.structures.query import stem
 from mmvg_curri.utils.errors import UserError
 
 # Otani et al.'s settings.
@@ -24,10 +24,6 @@ _FEWEST_MOMENTS = 10
 _AUXILIARY_STEMS = frozenset({"be", "b", "do", "hav", "ha", "th", "the", "someth", "anyth", "i"})
 
 Baseline = Callable[[Sequence[Query]], list[Ranked]]
-
-
-def _stem(word: str) -> str:
-    return re.sub(r"(.)\1$", r"\1", re.sub(r"(ing|ed|es|s|e)$", "", word))
 
 
 class BlindBaselines:
@@ -89,13 +85,12 @@ class BlindBaselines:
 
     def verb(self, sentence: str) -> str | None:
         """The stem of the first word that the training sentences also use with -ing."""
-        stems = (_stem(word) for word in tokenize(sentence))
-        return next((stem for stem in stems if stem in self._verb_stems), None)
+        return next((s for s in map(stem, tokenize(sentence)) if s in self._verb_stems), None)
 
     @cached_property
     def _verb_stems(self) -> set[str]:
         words = {word for query in self.train for word in tokenize(query.sentence)}
-        return {_stem(word) for word in words if word.endswith("ing")} - _AUXILIARY_STEMS
+        return {stem(word) for word in words if word.endswith("ing")} - _AUXILIARY_STEMS
 
     @cached_property
     def _density(self) -> MomentDensity:
@@ -108,7 +103,7 @@ class BlindBaselines:
         shares: dict[str | None, list[Window]] = defaultdict(list)
         for query in self.train:
             shares[self.verb(query.sentence)] += query.shares
-        counts = Counter({verb: len(own) for verb, own in shares.items() if verb})
+        counts = Counter({verb: len(moments) for verb, moments in shares.items() if verb})
         return {
             verb: MomentDensity(np.array(shares[verb]))
             for verb, count in counts.most_common(_VERBS)
@@ -127,6 +122,6 @@ def _rank(
 ) -> list[Ranked]:
     picks = temporal_nms(torch.from_numpy(shares), torch.from_numpy(scores), _NMS, top_n).numpy()
     return [
-        (row[own[own >= 0]] * query.duration).tolist()
-        for row, own, query in zip(shares, picks, queries, strict=True)
+        (row[picked[picked >= 0]] * query.duration).tolist()
+        for row, picked, query in zip(shares, picks, queries, strict=True)
     ]

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from mmvg_curri.datasets.dataset import check_width
 from mmvg_curri.datasets.source import DataSource
 from mmvg_curri.datasets.stores import FeatureStore
 from mmvg_curri.evaluation.recall import THRESHOLDS, mean_scores, query_scores
-from mmvg_curri.models.fitting import check_width
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.models.text.vocabulary import Vocabulary, words_of
 from mmvg_curri.moments.iou import temporal_iou
@@ -35,7 +35,7 @@ class DataReport:
         """A table of the splits, then one line a finding."""
         lines = [f"{'':<22}" + "".join(f"{name:>10}" for name in self.splits)]
         for row in next(iter(self.splits.values()), {}):
-            cells = (f"{own.get(row, '-'):>10}" for own in self.splits.values())
+            cells = (f"{facts.get(row, '-'):>10}" for facts in self.splits.values())
             lines.append(f"{row:<22}" + "".join(cells))
         lines += ["", *self.facts, *(f"warning: {line}" for line in self.warnings)]
         return "\n".join([*lines, *(f"fault: {line}" for line in self.errors)])
@@ -69,7 +69,7 @@ def check_data(sources: Mapping[str, DataSource], model: Grounder) -> DataReport
     by_source: dict[DataSource, list[Query]] = {}
     for name, queries in splits.items():
         by_source.setdefault(sources[name], []).extend(queries)
-    checks = [partial(_check_features, source, own) for source, own in by_source.items()]
+    checks = [partial(_check_features, source, asked) for source, asked in by_source.items()]
     for check in [*checks, partial(_check_words, sum(splits.values(), []))]:
         try:
             check(report, model)
@@ -97,7 +97,7 @@ def _check_features(
     durations = {query.video_id: query.duration for query in queries}
     widths = [_check_store(report, store, durations) for store in source.stores]
     if all(widths):
-        check_width(model, sum(widths), source)
+        check_width(sum(widths), model.in_channels, source)
 
 
 def _check_store(report: DataReport, store: FeatureStore, durations: Mapping[str, float]) -> int:

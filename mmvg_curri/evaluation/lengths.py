@@ -39,8 +39,8 @@ def balanced_scores(
     sizes, *sums = np.split(means, len(names) + 1, axis=-1)
     # A bootstrap draw may miss a small group.
     sizes = np.where(sizes > 0, sizes, np.nan)
-    recalls = {name: own / sizes for name, own in zip(names, sums, strict=True)}
-    found = {f"b{name}": np.nanmean(own, axis=-1) for name, own in recalls.items()}
+    recalls = {name: total / sizes for name, total in zip(names, sums, strict=True)}
+    found = {f"b{name}": np.nanmean(recall, axis=-1) for name, recall in recalls.items()}
     if SHOWN_BY_GROUP in recalls:
         for index, group in enumerate(np.array(GROUPS)[filled]):
             found[f"{SHOWN_BY_GROUP}-{group}"] = recalls[SHOWN_BY_GROUP][..., index]

@@ -1,14 +1,14 @@
 """The metrics as MMEngine's evaluator takes them."""
 
 from collections.abc import Sequence
-from itertools import chain
-from operator import itemgetter
+from itertools import islice
 from typing import Any
 
-from mmengine.dist import all_gather_object, is_main_process
+from mmengine.dist import is_main_process
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
+from mmvg_curri.datasets.batch import from_all_ranks
 from mmvg_curri.datasets.predictions import write_predictions
 from mmvg_curri.evaluation.lengths import metric_names, split_scores
 from mmvg_curri.evaluation.protocols import OPTIONS, scoring
@@ -40,11 +40,13 @@ class DiscountedRecall(BaseMetric):
         protocol: str | None = None,
     ) -> None:
         super().__init__(prefix=prefix)
-        self._batches: list[int] = []  # The batch that each result came in.
+        self._batch_sizes: list[int] = []
         self._most_answers: int | None = None
-        own = scoring(protocol, ranks=ranks, thresholds=thresholds, clip=clip, inclusive=inclusive)
-        self.ranks, self.thresholds, self.protocol = own.ranks, own.thresholds, own.protocol
-        self.clip, self.inclusive, self.dump = own.clip, own.inclusive, dump
+        rules = scoring(
+            protocol, ranks=ranks, thresholds=thresholds, clip=clip, inclusive=inclusive
+        )
+        self.ranks, self.thresholds, self.protocol = rules.ranks, rules.thresholds, rules.protocol
+        self.clip, self.inclusive, self.dump = rules.clip, rules.inclusive, dump
         self.notes: list[str] = []
 
     @property
@@ -59,7 +61,7 @@ class DiscountedRecall(BaseMetric):
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         """Keep one result a query."""
-        self._batches += [self._batches[-1] + 1 if self._batches else 0] * len(data_samples)
+        self._batch_sizes.append(len(data_samples))
         self._most_answers = data_samples[0].get("most_answers") if data_samples else None
         self.results.extend((sample["query"], sample["moments"]) for sample in data_samples)
 
@@ -68,15 +70,11 @@ class DiscountedRecall(BaseMetric):
 
         MMEngine's own version expects the ranks to take turns query by query.
         """
-        ranks = all_gather_object(list(zip(self._batches, self.results, strict=True)))
+        rows = iter(self.results)
+        batches = [list(islice(rows, count)) for count in self._batch_sizes]
         self.results.clear()
-        self._batches.clear()
-        results = [result for _, result in sorted(chain(*ranks), key=itemgetter(0))]
-        if len(ranks) > 1:
-            firsts: dict[object, Any] = {}
-            for result in results:
-                firsts.setdefault(result[0].qid, result)
-            results = list(firsts.values())
+        self._batch_sizes.clear()
+        results = from_all_ranks(batches, lambda row: row[0].qid)
         if len(results) < size:
             raise UserError(f"only {len(results)} of {size} queries were answered; unset drop_last")
         prefix = f"{self.prefix}/" if self.prefix else ""

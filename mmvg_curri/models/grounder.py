@@ -1,30 +1,76 @@
 """The grounder, which composes a backbone, a text encoder and a head with what debiases them."""
 
+import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
+import torch
 from mmengine.model import BaseDataPreprocessor, BaseModel
 from mmengine.optim import OptimWrapper
-from mmengine.registry import MODELS
-from torch import Tensor, cat, device, nn
+from mmengine.registry import MODELS, TRANSFORMS
+from torch import Tensor, nn
 
-from mmvg_curri.datasets.batch import video_rows
-from mmvg_curri.datasets.dataset import GroundingDataset
+from mmvg_curri import debias
+from mmvg_curri.datasets.batch import padded_shares, video_rows
+from mmvg_curri.datasets.dataset import GroundingDataset, check_width, describe_data
 from mmvg_curri.datasets.packed import PackedClips
+from mmvg_curri.debias import DebiasedBatch, Debiaser, Recipe, Stage
 from mmvg_curri.debias.losses import check_kind
-from mmvg_curri.models import answering, fitting, training
-from mmvg_curri.models.heads.base import HeadOutput
-from mmvg_curri.models.standardize import Standardize
-from mmvg_curri.models.text.encoder import EncodedText
-from mmvg_curri.models.text.unknown_words import check_words
-from mmvg_curri.models.training_batch import TrainingBatch
+from mmvg_curri.models import head_checks
+from mmvg_curri.models.backbones import Standardize
+from mmvg_curri.models.heads.base import HeadOutput, in_float64, map_output
+from mmvg_curri.models.text.encoder import EncodedText, check_words
+from mmvg_curri.moments.nms import temporal_nms
 from mmvg_curri.structures import DataRecord, Query
+from mmvg_curri.utils import compat
 from mmvg_curri.utils.devices import usable_device
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, did_you_mean, warn
+
+# The package `debias` does not know MMEngine, so its modules are registered here.
+_TRANSFORM_BASES = (debias.Move, debias.NegativeAugmentation)
+for _part in (getattr(debias, name) for name in debias.__all__):
+    if isinstance(_part, type) and issubclass(_part, nn.Module) and _part not in _TRANSFORM_BASES:
+        MODELS.register_module(module=_part)
+        if issubclass(_part, _TRANSFORM_BASES):
+            TRANSFORMS.register_module(module=_part)
+
+
+def build_part(name: str, cfg: Mapping[str, Any]) -> Any:
+    """Build ``model.<name>``. Arguments that it inherited from another type are named."""
+    kind: Any = MODELS.module_dict.get(str(cfg.get("type")))
+    taken = inspect.signature(kind).parameters if kind else {}
+    if kind and not any(parameter.kind == parameter.VAR_KEYWORD for parameter in taken.values()):
+        if unknown := [key for key in cfg if key not in (*taken, "type") and key[0] != "_"]:
+            kept = ", ".join(f"{key}={cfg[key]!r}" for key in cfg if key not in unknown)
+            raise UserError(
+                f"model.{name}: {cfg['type']} takes no argument {unknown[0]!r}"
+                f"{did_you_mean(unknown[0], taken) or '.'} If that comes from a base config with "
+                f"another type, replace the whole part: {name}=dict(_delete_=True, {kept})"
+            )
+    return MODELS.build(cfg)
 
 
 def _build_named(configs: Mapping[str, dict | None] | None) -> nn.ModuleDict:
     return nn.ModuleDict({name: MODELS.build(cfg) for name, cfg in (configs or {}).items() if cfg})
+
+
+@dataclass(frozen=True)
+class TrainingBatch:
+    """A chunk of a step: its `pairs` and their `queries`, and the `whole` step's pairs."""
+
+    pairs: DebiasedBatch
+    queries: Sequence[Query]
+    whole: DebiasedBatch
+
+    def chunks(self, rows: int | None) -> list["TrainingBatch"]:
+        """Parts of up to `rows` true pairs, whose losses add up to its own. None is one part."""
+        step = rows or len(self.queries)
+        spans = [(start, start + step) for start in range(0, len(self.queries), step)]
+        return [
+            TrainingBatch(self.pairs.rows(a, b), self.queries[a:b], self.whole) for a, b in spans
+        ]
 
 
 class _UnpackingPreprocessor(BaseDataPreprocessor):
@@ -57,6 +103,7 @@ class Grounder(BaseModel):
         weights: By name, the weight of a loss or the share of rows that a move changes.
             `CurriculumLossHook` sets them. What has weight 0 is not computed.
         left_out: The names that the curriculum never brings in.
+        has_curriculum: Whether a hook has taken charge of the weights.
         data: What `fit_to` saw, which checkpoints record.
     """
 
@@ -84,9 +131,9 @@ class Grounder(BaseModel):
             raise UserError(f"top_n and chunk_size must be 1 or more, got {top_n}, {chunk_size}")
         self.in_channels: int = backbone["in_channels"]
         self.standardize = Standardize(self.in_channels) if standardize else nn.Identity()
-        self.backbone = MODELS.build(backbone)
-        self.text_encoder = MODELS.build(text_encoder)
-        self.head = MODELS.build(head)
+        self.backbone = build_part("backbone", backbone)
+        self.text_encoder = build_part("text_encoder", text_encoder)
+        self.head = build_part("head", head)
         self.negatives, self.moves = _build_named(negatives), _build_named(moves)
         self.negative_filter = MODELS.build(negative_filter) if negative_filter else None
         self.negative_loss, self.chunk_size = negative_loss, chunk_size
@@ -95,10 +142,19 @@ class Grounder(BaseModel):
         self.prior = MODELS.build({"bins": self.head.num_units, **prior}) if prior else None
         self.decoder = MODELS.build(decoder) if decoder else None
         self.weights = dict.fromkeys([*self.negatives, *self.moves, *self.batch_losses], 0.0)
-        training.check_parts(self)
+        self._check_parts()
         self.left_out: set[str] = set()
+        self.has_curriculum = False
         self.head_checked = False
         self.data: DataRecord | None = None
+
+    @property
+    def debiaser(self) -> Debiaser:
+        """What applies its moves, negatives, prior and batch losses, at their present `weights`."""
+        stages = {name: Stage(weight=weight) for name, weight in self.weights.items()}
+        kinds = "negatives", "moves", "negative_loss", "batch_losses", "prior"
+        # The head says what a negative costs it, so the kind of its scores is never asked for.
+        return Debiaser(Recipe(stages, **{kind: getattr(self, kind) for kind in kinds}), "sigmoid")
 
     def forward(
         self,
@@ -137,7 +193,7 @@ class Grounder(BaseModel):
         """The backbone's (V, N, C) units for groups of standardised (V_i, T, D) clips."""
         # One call a group: joining the clips first would copy the largest tensors of a step.
         groups = [self.backbone(clips) for clips in videos if len(clips)]
-        return groups[0] if len(groups) == 1 else cat(groups)
+        return groups[0] if len(groups) == 1 else torch.cat(groups)
 
     def score(
         self,
@@ -159,36 +215,126 @@ class Grounder(BaseModel):
 
     def decode(self, output: HeadOutput) -> tuple[Tensor, Tensor]:
         """The candidate windows, in shares of the video, and their scores, both in float64."""
-        return answering.decode(self, output)
+        output = self.with_prior(in_float64(output), training=False)
+        windows, scores = self.head.decode(output)
+        windows = windows.clamp(0, 1)
+        if self.decoder is not None:
+            scores = self.decoder(windows, scores)
+        if (presence := self.head.presence(output)) is not None:
+            scores = scores / scores.amax(dim=1, keepdim=True).clamp(min=1e-300) * presence[:, None]
+        return windows, scores
+
+    def with_prior(self, output: HeadOutput, training: bool = True) -> HeadOutput:
+        """`output` with the prior, if there is one, added to its "logits"."""
+        if self.prior is None:
+            return output
+        windows, logits = self.head.candidates(), output.get("logits")
+        if windows is None:
+            windows = self.head.decode(in_float64(output))[0]
+        if logits is None or logits.shape[1:] != windows.shape[-2:-1]:
+            raise UserError(
+                f"{type(self.head).__name__}: a prior needs 'logits' in the output, with one for "
+                f"each of the {windows.shape[-2]} windows; or set model.prior=None"
+            )
+        return {**output, "logits": self.debiaser.with_prior(logits, windows, training)}
 
     def rank(
         self, output: HeadOutput, durations: Sequence[float], top_n: int | None = None
     ) -> list[list[list[float]]]:
         """Each row's best [start, end, score] after NMS, in seconds and inside the video."""
-        return answering.rank(self, output, durations, top_n or self.top_n)
+        windows, scores = self.decode(output)
+        picks = temporal_nms(windows, scores, self.head.nms_threshold, top_n or self.top_n)
+        rows = torch.arange(len(picks), device=picks.device)[:, None]
+        shares = windows.expand(len(picks), -1, -1)[rows, picks]
+        seconds = shares * shares.new_tensor(durations)[:, None, None]
+        moments = torch.cat([seconds, scores[rows, picks][..., None]], dim=2).tolist()
+        counts = (picks >= 0).sum(dim=1).tolist()
+        return [row[:count] for row, count in zip(moments, counts, strict=True)]
 
     def draw(self, clips: Tensor, queries: Sequence[Query]) -> TrainingBatch:
         """Apply the moves to (V, T, D) `clips`, and draw the negatives from the whole batch."""
-        return training.draw(self, clips, queries)
+        videos, windows = video_rows(queries), padded_shares(queries)
+        clips = self.standardize(clips).index_select(0, videos.to(clips.device, non_blocking=True))
+        if not self.head_checked:
+            self._check_first_batch(clips, queries, windows.to(clips))
+            self.head_checked = True
+
+        def allowed() -> Tensor | None:
+            return self.negative_filter(queries) if self.negative_filter else None
+
+        pairs = self.debiaser.draw(clips, windows, videos, 1, None, allowed)
+        pairs = replace(pairs, windows=pairs.windows.to(clips, non_blocking=True))
+        return TrainingBatch(pairs, queries, pairs)
 
     def loss(self, batch: TrainingBatch) -> dict[str, Tensor]:
-        """A batch's or chunk's share of each loss term."""
-        return training.losses(self, batch)
+        """A batch's or chunk's share of each weighted loss term, from one pass of the head."""
+        pairs, dtype = batch.pairs, batch.pairs.windows.dtype
+        drawn = pairs.negatives.values()
+        videos = [pairs.clips, *(negatives.clips for negatives in drawn)]
+        rows = torch.cat([torch.arange(len(pairs.clips)), *(negatives.rows for negatives in drawn)])
+        units, text = self.units(*videos), self.text_encoder(batch.queries)
+        output = self.score(self.head.encode_video(units), text, sentences=rows)
+        head_checks.check_output(self.head, output, len(rows))
+        output = map_output(output, lambda t: t.to(dtype) if t.is_floating_point() else t)
+        edges = pairwise(accumulate(map(len, videos), initial=0))
+        true, *false = (_rows(output, start, end) for start, end in edges)
+        # Under mixed precision, a product inside a loss would drop to half precision again.
+        with torch.autocast(units.device.type, enabled=False):
+            of_head = self.head.loss(self.with_prior(true), pairs.windows)
+            costs = dict.fromkeys(pairs.negatives, units.new_zeros((), dtype=dtype))
+            for (name, count), part in zip(pairs.negative_counts.items(), false, strict=True):
+                if count:
+                    costs[name] = self.head.negative_loss(part, self.negative_loss)
+        head_checks.check_terms(self.head, of_head, len(pairs.clips))
+        added = pairs.weighted(costs, batch.whole.negative_counts)
+        if self.batch_losses:
+            # Without what was appended to the head's channels. Cut with the channels first, as
+            # the evidence head does, so that the gradients add up quickly.
+            width = self.head.channels
+            states = units.permute(2, 0, 1)[:width, : len(pairs.clips)].permute(1, 2, 0)
+            added |= self.debiaser.batch_terms(
+                pairs, states, text.sentence[:, :width], pairs.windows
+            )
+        terms = {name: values.sum() / len(batch.whole.clips) for name, values in of_head.items()}
+        return terms | {f"loss_{name}": term for name, term in added.items()}
 
     def train_step(
         self, data: Any, optim_wrapper: OptimWrapper, caller: nn.Module | None = None
     ) -> dict[str, Tensor]:
         """One optimiser step, through the distributed wrapper `caller` if there is one."""
-        return training.step(self, data, optim_wrapper, caller or self)
+        data, caller = self.data_preprocessor(data, True), caller or self
+        chunks = self.draw(data["inputs"], data["data_samples"]).chunks(self.chunk_size)
+        logged: dict[str, Tensor] = {}
+        for chunk in chunks:
+            last = chunk is chunks[-1]
+            with compat.gradient_sync(caller, enabled=last):
+                with optim_wrapper.optim_context(caller):
+                    total, terms = self.parse_losses(caller(chunk, mode="loss"))
+                if last:
+                    optim_wrapper.update_params(total)
+                else:
+                    compat.backward_within_step(optim_wrapper, total)
+            # A head's own term of that name would stand in for the total.
+            terms["loss"] = total
+            logged = {name: logged.get(name, 0) + value.detach() for name, value in terms.items()}
+        return logged
 
     def fit_to(self, splits: Mapping[str, GroundingDataset]) -> None:
         """Before training, call ``fit(splits)`` on each part that takes something from the data."""
-        self.data = fitting.fit(self, splits)
+        for dataset in splits.values():
+            self.check_width(dataset)
+        for part in self.modules():
+            if callable(fit := getattr(part, "fit", None)):
+                fit(splits)
+        for dataset in splits.values():
+            self.check_words(dataset)
+        everything = [query for dataset in splits.values() for query in dataset.queries]
+        self.data = describe_data(splits["train"], everything)
 
     def check_width(self, dataset: GroundingDataset) -> None:
         """Refuse features that the backbone cannot take."""
         clips = dataset.total_clips / len(dataset.video_ids)
-        fitting.check_width(self, dataset.width, dataset.splits, clips)
+        check_width(dataset.width, self.in_channels, dataset.splits, clips)
 
     def check_words(self, dataset: GroundingDataset) -> None:
         """Warn of a split with many words that have no vector, and refuse to train on one."""
@@ -206,7 +352,7 @@ class Grounder(BaseModel):
 
     def to(self, *args: Any, **kwargs: Any) -> Any:
         """As any module, but it stays off an Apple GPU, which MMEngine's runner would choose."""
-        if args and isinstance(args[0], str | device) and device(args[0]).type == "mps":
+        if args and isinstance(args[0], str | torch.device) and torch.device(args[0]).type == "mps":
             args = usable_device(args[0]), *args[1:]
         return super().to(*args, **kwargs)
 
@@ -216,3 +362,30 @@ class Grounder(BaseModel):
         for part in self.children():
             if callable(initialize := getattr(part, "init_weights", None)):
                 initialize()
+
+    def _check_parts(self) -> None:
+        names = [*self.negatives, *self.moves, *self.batch_losses]
+        if doubled := [name for name in self.batch_losses if names.count(name) > 1]:
+            raise UserError(
+                f"the batch loss {doubled[0]!r} shares its name with a negative or move"
+            )
+        if getattr(self.backbone, "standardizes", False) and hasattr(self.standardize, "fit"):
+            raise UserError(
+                "this backbone standardises the clips itself; set model.standardize=False"
+            )
+        if self.batch_losses and self.chunk_size:
+            raise UserError(
+                "a loss across the batch needs it in one piece; set model.chunk_size=None"
+            )
+
+    def _check_first_batch(self, clips: Tensor, queries: Sequence[Query], windows: Tensor) -> None:
+        if self.weights and not self.has_curriculum and not any(self.weights.values()):
+            warn(
+                f"the model's {', '.join(self.weights)} have weight 0 and do nothing: "
+                "CurriculumLossHook sets their weights, or set model.weights yourself"
+            )
+        head_checks.try_out(self, clips, queries, windows)
+
+
+def _rows(output: HeadOutput, start: int, end: int) -> HeadOutput:
+    return map_output(output, lambda value: value[start:end] if value.dim() else value)

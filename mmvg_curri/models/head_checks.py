@@ -3,21 +3,17 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from mmvg_curri.debias.losses import normalised_form
-from mmvg_curri.models.answering import in_float64, with_prior
-from mmvg_curri.models.heads.base import GroundingHead, HeadOutput
+from mmvg_curri.models.heads.base import GroundingHead, HeadOutput, in_float64
 from mmvg_curri.models.text.encoder import EncodedText
 from mmvg_curri.structures import Query
 from mmvg_curri.utils.errors import UserError
-
-if TYPE_CHECKING:
-    from mmvg_curri.models.grounder import Grounder
 
 _TRIAL_ROWS = 3
 _SOFTMAX_REMEDY = (
@@ -68,8 +64,8 @@ def check_terms(head: nn.Module, terms: Any, rows: int) -> None:
             )
 
 
-def try_out(model: "Grounder", clips: Tensor, queries: Sequence[Query], windows: Tensor) -> None:
-    """Check the head on a few true pairs, leaving weights, buffers and generators as they were.
+def try_out(model: Any, clips: Tensor, queries: Sequence[Query], windows: Tensor) -> None:
+    """Check a grounder's head on a few true pairs, and leave its state and the generators alone.
 
     Negatives that join only in a later epoch are checked now too.
 
@@ -86,7 +82,7 @@ def try_out(model: "Grounder", clips: Tensor, queries: Sequence[Query], windows:
             head.encode_video(inputs[0]), EncodedText(inputs[1], text.mask, inputs[2])
         )
         check_output(head, output, rows)
-        terms = head.loss(with_prior(model, output), windows[:rows])
+        terms = head.loss(model.with_prior(output), windows[:rows])
         check_terms(head, terms, rows)
         _check_names(model, terms)
         total = _trained_total(head, terms)
@@ -99,7 +95,7 @@ def try_out(model: "Grounder", clips: Tensor, queries: Sequence[Query], windows:
 
 
 @contextmanager
-def _trial(model: "Grounder", device: torch.device) -> Iterator[None]:
+def _trial(model: Any, device: torch.device) -> Iterator[None]:
     # Weights that start at zero would hide a path that the first step opens.
     flat = [w for w in model.head.parameters() if w.requires_grad and w.numel() and not w.any()]
     saved = [(tensor, tensor.detach().clone()) for tensor in [*flat, *model.buffers()]]
@@ -117,7 +113,7 @@ def _trial(model: "Grounder", device: torch.device) -> Iterator[None]:
                 tensor.data.copy_(value)
 
 
-def _check_names(model: "Grounder", terms: Mapping[str, Tensor]) -> None:
+def _check_names(model: Any, terms: Mapping[str, Tensor]) -> None:
     for name in model.weights.keys() - model.moves.keys() - model.left_out:
         if f"loss_{name}" in terms:
             raise _fault(
@@ -160,14 +156,14 @@ def _check_reach(head: GroundingHead, output: HeadOutput, cost: Tensor, units: T
         raise _fault(head, f"the negatives give no gradient: {source} detached or constant")
 
 
-def _check_no_free_shift(head: nn.Module, output: HeadOutput, own: Tensor, cost: Tensor) -> None:
+def _check_no_free_shift(head: nn.Module, output: HeadOutput, loss: Tensor, cost: Tensor) -> None:
     """Refuse a cost that falls with a shift to which the head's own loss is blind."""
     named = {name: t for name, t in _tensors(output) if t.requires_grad and t.dim() > 1}
     if not named:
         return
     tensors = list(named.values())
     for name, of_own, of_cost in zip(
-        named, _gradients(own, tensors), _gradients(cost, tensors), strict=True
+        named, _gradients(loss, tensors), _gradients(cost, tensors), strict=True
     ):
         if _shift_share(of_own).max() < 1e-4 and _shift_share(of_cost).min() > 0.5:
             raise _fault(

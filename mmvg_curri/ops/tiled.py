@@ -197,8 +197,8 @@ class _TiledStack(torch.autograd.Function):
         grads: list[Tensor | None] = []
         for depth, layer in reversed(list(enumerate(ctx.layers))):
             source, weight, target = saved[2 * depth : 2 * depth + 3]
-            grad, *own = layer.backward(grad, source, target, weight, scratch, need_weights[depth])
-            grads = own + grads
+            grad, *new = layer.backward(grad, source, target, weight, scratch, need_weights[depth])
+            grads = new + grads
         return None, None, _unpack(grad), *grads
 
 

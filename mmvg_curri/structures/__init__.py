@@ -1,7 +1,6 @@
 """The plain types that the other parts hand to each other."""
 
 from mmvg_curri.structures.data_record import DataRecord
-from mmvg_curri.structures.query import Query, Window, count_repairs, tokenize
-from mmvg_curri.structures.ranked import Moment, Ranked
+from mmvg_curri.structures.query import Moment, Query, Ranked, Window, count_repairs, tokenize
 
 __all__ = ["DataRecord", "Moment", "Query", "Ranked", "Window", "count_repairs", "tokenize"]

@@ -1,10 +1,11 @@
-"""One labelled sentence about a video."""
+"""A labelled sentence about a video, and a model's answer to it."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import regex
 
@@ -50,6 +51,13 @@ def tokenize(sentence: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFC", sentence).lower())
 
 
+def stem(word: str, letters: int | None = None) -> str:
+    """A word without its English ending, so that "sits" meets "sitting", or its first `letters`."""
+    if letters is not None:
+        return word[:letters]
+    return re.sub(r"(.)\1$", r"\1", re.sub(r"(ing|ed|es|s|e)$", "", word))
+
+
 def tokenize_at_marks(sentence: str) -> list[str]:
     """As `tokenize`, but a mark ends a word. Checkpoints of release 0.1.0 were trained so."""
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", sentence).lower())
@@ -63,3 +71,15 @@ def count_repairs(queries: Sequence[Query]) -> tuple[int, int]:
         shortened += sum(window not in query.windows for window in clipped)
         empty += len(query.windows) - len(clipped)
     return shortened, empty
+
+
+# One query's answer: [start, end, score] in seconds, best first.
+Ranked = Sequence[Sequence[float]]
+
+
+class Moment(NamedTuple):
+    """A part of the video, in seconds."""
+
+    start: float
+    end: float
+    score: float

@@ -1,6 +1,8 @@
-"""Where a run computes, and what may keep it from the GPU."""
+"""Where a run computes, what may keep it from the GPU, and what speeds a CPU up."""
 
+import ctypes
 import os
+import platform
 import re
 import shutil
 from importlib.metadata import PackageNotFoundError, version
@@ -75,3 +77,16 @@ def _mmcv_fault() -> str | None:
         "mmcv and mmcv-lite are both installed, in the same folder; run pip uninstall mmcv-lite, "
         f"then install mmcv=={full} again with --force-reinstall --no-deps"
     )
+
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune_cpu() -> None:
+    """Flush denormal floats, and keep glibc from handing back pages that the next step needs."""
+    # Negatives push scores towards zero, where denormals are many times slower.
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -2,7 +2,8 @@
 
 import textwrap
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 WIDTH = 79
@@ -53,3 +54,26 @@ def not_fitted(part: object) -> UserError:
         f"{type(part).__name__} was never fitted to the training data: keep DataSetupHook in "
         "default_hooks, or call fit_to on the model (fit on a Debiaser) first"
     )
+
+
+@contextmanager
+def blamed_on(config: object) -> Iterator[None]:
+    """Report what goes wrong in reading or building from a config as a fault of that config."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (
+        AssertionError,
+        AttributeError,
+        ImportError,
+        KeyError,
+        NameError,
+        OSError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
+        cause = error.__context__ if isinstance(error, ImportError) and error.__context__ else error
+        message = first_line(cause).partition(" Please check whether")[0].strip("'\"")
+        raise UserError(f"{config}: {message}") from error

@@ -1,6 +1,7 @@
 """Where data, caches and shipped configs lie."""
 
 import os
+import sys
 from pathlib import Path
 
 from mmvg_curri.utils.errors import UserError
@@ -48,3 +49,8 @@ def find_config(name: str) -> str:
         choices = " or ".join(path.relative_to(root).with_suffix("").as_posix() for path in found)
         raise UserError(f"{name}: several shipped configs have this name; say {choices}")
     return str(found[0])
+
+
+def look_for_modules_in(*folders: Path) -> None:
+    """Let imports find modules in `folders`, after those that are installed."""
+    sys.path += [name for name in dict.fromkeys(map(str, folders)) if name not in sys.path]

@@ -15,7 +15,7 @@ def require_registered(settings: Any, where: str, registries: Sequence[Registry]
     """
     if isinstance(settings, Mapping):
         name = settings.get("type")
-        known = isinstance(name, str) and any(name in own.module_dict for own in registries)
+        known = isinstance(name, str) and any(name in kind.module_dict for kind in registries)
         if "_scope_" in settings or ("type" in settings and not known):
             raise UserError(f"{where}: {name!r:.60} is not registered; import its module first")
         settings = list(settings.values())

@@ -13,6 +13,7 @@ from mmengine.registry import MODELS, DefaultScope
 from torch import Tensor
 
 from mmvg_curri.engine.checkpoints import check_fit, load_tensors, plain_data
+from mmvg_curri.utils import compat
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.hub import import_extra
 from mmvg_curri.utils.registries import require_registered
@@ -91,6 +92,7 @@ class MMAction2Extractor(Extractor):
         super().__init__(clips_per_second, clip_frames, frame_rate if clip_frames > 1 else None)
         if _digest(checkpoint) != sha256:
             raise UserError(f"{checkpoint}: not the weights that these features were made with")
+        compat.mend_mmaction()
         import_extra("mmaction.models", "video")
         registry = import_extra("mmaction.registry", "video").MODELS
         backbone = _without_downloads(backbone)

@@ -50,7 +50,7 @@ class CurvesHook(Hook):
             self._losses[name].append(float(outputs[name]))
         step = runner.iter + 1
         if step % epochs.steps_an_epoch(runner) == 0 or step == runner.max_iters:
-            self._add(runner, "losses", {n: fmean(own) for n, own in self._losses.items()}, step)
+            self._add(runner, "losses", {n: fmean(v) for n, v in self._losses.items()}, step)
             self._add(runner, "stages", grounder_of(runner).weights, step)
             self._losses.clear()
             if time.monotonic() - self._drawn > _REDRAW_SECONDS:

@@ -115,13 +115,13 @@ def prior_curve(prior: Mapping[str, Any], metric: str) -> Figure:
             labels.setdefault((*place,), []).append(f"{weight:g}")
             if weight == prior["weight"]:
                 axes.plot(*place, "o", color=ANSWER_COLOUR, markersize=11, fillstyle="none")
-        for point, own in labels.items():
-            text = own[0] if len(own) == 1 else f"{own[0]} to {own[-1]}"
+        for point, label in labels.items():
+            text = label[0] if len(label) == 1 else f"{label[0]} to {label[-1]}"
             axes.annotate(text, point, (6, 5), textcoords="offset points", fontsize=9)
         axes.set(xlabel=f"{metric} on iid", ylabel=f"{metric} on ood")
         axes.margins(0.2)
     else:
-        lines = [axes.plot(weights, own, "o-", markersize=4)[0] for own in scores.values()]
+        lines = [axes.plot(weights, values, "o-", markersize=4)[0] for values in scores.values()]
         for name in axes.legend(lines, [f" {split}" for split in scores], fontsize=9).get_texts():
             name.set_parse_math(False)
         axes.axvline(prior["weight"], color="grey", linestyle=":")

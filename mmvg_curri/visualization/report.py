@@ -8,8 +8,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from mmvg_curri.audit.systems import Example, Responses
 from mmvg_curri.evaluation.protocols import Scoring
-from mmvg_curri.evaluation.systems import Example, System
 from mmvg_curri.structures import Query
 from mmvg_curri.visualization import plots
 
@@ -25,7 +25,7 @@ def _inline(figure: Figure) -> dict[str, Any]:
 
 
 def _densities(shares: Mapping[str, np.ndarray], colours: str) -> dict[str, dict[str, Any]]:
-    return {split: _inline(plots.density(own, colours)) for split, own in shares.items()}
+    return {split: _inline(plots.density(windows, colours)) for split, windows in shares.items()}
 
 
 def _example(example: Example) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def _example(example: Example) -> dict[str, Any]:
 
 
 def _predicted_shares(
-    system: System, splits: Mapping[str, Sequence[Query]]
+    system: Responses, splits: Mapping[str, Sequence[Query]]
 ) -> dict[str, np.ndarray]:
     return {
         split: np.array(
@@ -55,7 +55,7 @@ def render_report(
     title: str,
     report: Mapping[str, Any],
     splits: Mapping[str, Sequence[Query]],
-    systems: Sequence[System],
+    systems: Sequence[Responses],
 ) -> str:
     """The page for an `audit` of `systems`. All text in it is escaped, and it runs no script."""
     sighted = [system for system in systems if system.kind != "blind"]
@@ -65,7 +65,7 @@ def render_report(
     }
     curves = [s for s in report["systems"] if s["kind"] != "blind" or s["name"] == "density prior"]
     tests = list(systems[-1].answers)
-    names = {name: 0 for own in report["systems"][-1]["scores"].values() for name in own}
+    names = {name: 0 for scores in report["systems"][-1]["scores"].values() for name in scores}
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
@@ -73,7 +73,7 @@ def render_report(
         title=title,
         report=report,
         tests=tests,
-        changes=list({p: 0 for s in sighted for own in s.changed.values() for p in own}),
+        changes=list({p: 0 for s in sighted for copies in s.changed.values() for p in copies}),
         columns=list(report["systems"][-1]["scores"]),
         caption=Scoring(**report["scoring"]).caption,
         metrics=[name for name in HEADLINE_METRICS if name in names],

@@ -47,14 +47,15 @@ def summarize(
         for metric in metrics:
             # A split may have no moments of some length, and a head no fifth answer.
             for split in [s for s in splits if any(metric in r[0][s] for r in results.values())]:
-                own, base = (
+                values, base = (
                     [scores[split][metric] for scores in runs if metric in scores[split]]
                     for runs in (seeds, results[other])
                 )
-                gains = [ours - theirs for ours, theirs in zip(own, base, strict=False)]
+                gains = [ours - theirs for ours, theirs in zip(values, base, strict=False)]
                 gain = fmean(gains) if gains and row != other else None
                 half = None if gain is None else t_half_width(gains)
-                mean, spread = fmean(own) if own else None, stdev(own) if len(own) > 1 else None
+                mean = fmean(values) if values else None
+                spread = stdev(values) if len(values) > 1 else None
                 cells.append(Cell(row, split, metric, len(seeds), mean, spread, gain, half))
     if not cells:
         raise UserError(f"the splits {', '.join(splits)} have no queries for {', '.join(metrics)}")

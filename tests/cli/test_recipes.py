@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import ROOT, own_config, run, weights_of
 
-from mmvg_curri.apis.predicting import load_grounder
+from mmvg_curri.inference.loading import load_grounder
 from mmvg_curri.structures import Query
 
 PAGE = (ROOT / "docs/recipes.md").read_text()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import zipfile
 
 import numpy as np
@@ -18,10 +19,11 @@ from support import (
 )
 
 from mmvg_curri import GroundingInferencer, UserError
-from mmvg_curri.apis import runs
-from mmvg_curri.datasets import read_annotations, toy_source
+from mmvg_curri.apis import audit, runs
+from mmvg_curri.datasets import read_annotations, read_predictions, toy_source
 from mmvg_curri.datasets.caption_set import split_by_length
 from mmvg_curri.engine import WholeCheckpointHook
+from mmvg_curri.evaluation import query_scores
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +46,67 @@ def test_it_learns_and_stores_what_val_chose(trained):
     assert listed[chosen] == max(listed.values()) and len(set(listed.values())) > 1
     assert torch.load(checkpoint)["meta"]["decoder_sharpness"] == float(chosen)
     assert same_weights(weights_of(checkpoint), weights_of(checkpoint.with_name("last.pth")))
-    # last.pth holds no choice, so the test makes it again, on val.
-    for path, chooses in [(checkpoint, False), (checkpoint.with_name("last.pth"), True)]:
+    for path in (checkpoint, checkpoint.with_name("last.pth")):
         tested = run("test", config, path).out
-        assert recalls(tested, "mIoU") == recalls(out, "mIoU")
-        assert ("Val chooses" in tested) == chooses
+        assert recalls(tested, "mIoU") == recalls(out, "mIoU") and "Val chooses" not in tested
+
+
+@pytest.fixture
+def unsure(tmp_path):
+    """The last.pth of a run that was cut short: it holds no choice, and hedging would pay."""
+    config, path = evidence_config(tmp_path), tmp_path / "run/last.pth"
+    options = ["--cfg-options", "train_cfg.max_epochs=2", "optim_wrapper.optimizer.lr=1e-3"]
+    assert run("train", config, "--work-dir", path.parent, *options).status == 0
+    checkpoint = torch.load(path)
+    assert checkpoint["meta"].pop("decoder_sharpness") != float("inf")
+    torch.save(checkpoint, path)
+    return config, path, options
+
+
+def test_every_command_gives_the_same_windows_for_one_checkpoint(unsure, tmp_path):
+    config, path, options = unsure
+    source = toy_source()
+    queries = source.read("ood")
+
+    def best_windows(file):
+        return [moments[0][:2] for moments in read_predictions(file, queries)]
+
+    def tested(name, *overrides):
+        dump = ["--split", "ood", "--dump", tmp_path / name]
+        assert run("test", config, path, *dump, *overrides).status == 0
+        return best_windows(tmp_path / name)
+
+    wanted = tested("test.jsonl")
+    assert wanted != tested("other.jsonl", "--cfg-options", "model.decoder.sharpness=1e9")
+    labels, out = source.file("ood"), tmp_path / "predict.jsonl"
+    assert (
+        run("predict", labels, source.features[0], "--checkpoint", path, "--out", out).status == 0
+    )
+    np.testing.assert_allclose(best_windows(out), wanted)
+    # The demo page asks the inferencer.
+    inferencer = GroundingInferencer(path)
+    videos = inferencer.encode_videos([source.streams(query.video_id) for query in queries])
+    answers = inferencer.ask(videos, [query.sentence for query in queries])
+    np.testing.assert_allclose([answer.moments[0][:2] for answer in answers], wanted)
+
+    iou = query_scores(queries, [[window] for window in wanted])["mIoU"].mean()
+    audited = audit(config, {"last": path})["systems"][0]["scores"]["ood"]["mIoU"]["value"]
+    sweep = ["ablate", config, "--seeds", 0, "--work-dir", tmp_path / "sweep", *options]
+    assert run(*sweep, "--splits", "val").status == 0
+    (result,) = tmp_path.glob("sweep/*/seed0/result.json")
+    shutil.copy(path, result.with_name("best.pth"))
+    assert run(*sweep, "--splits", "ood").status == 0
+    swept = json.loads(result.read_text())["scores"]["ood"]["mIoU"]
+    assert [audited, swept] == pytest.approx([iou, iou])
+
+
+def test_a_checkpoint_without_a_choice_says_when_its_val_is_gone(unsure):
+    _, path, _ = unsure
+    checkpoint = torch.load(path)
+    checkpoint["meta"]["checksums"]["val"]["labels"] += 1
+    torch.save(checkpoint, path)
+    with pytest.warns(UserWarning, match="no val is at hand"):
+        GroundingInferencer(path)
 
 
 def test_the_priors_weight_changes_on_a_finished_checkpoint(trained, toy_run, tmp_path):

@@ -9,8 +9,8 @@ import torch
 from support import ROOT, TOY, TOY_RUN_OPTIONS, own_config, refusal, run, same_weights, weights_of
 
 from mmvg_curri import UserError
-from mmvg_curri.apis.predicting import load_grounder
 from mmvg_curri.engine.checkpoints import write_checkpoint
+from mmvg_curri.inference.loading import load_grounder
 from mmvg_curri.utils.files import whole_file
 
 
@@ -138,8 +138,17 @@ def test_resuming_keeps_averaged_weights_the_schedule_and_the_seed(data, interva
 )
 def test_a_schedulers_state_is_plain_data_too(data, scheduler):
     config = own_config(data, f"param_scheduler = [dict({scheduler}, end=4)]\n")
-    command = ["train", config, "--work-dir", data / "run", "--resume", "--cfg-options"]
-    assert [run(*command, f"train_cfg.max_epochs={n}").status for n in (1, 2)] == [0, 0]
+
+    def train(folder, epochs):
+        options = ["--resume", "--cfg-options", f"train_cfg.max_epochs={epochs}"]
+        assert run("train", config, "--work-dir", data / folder, *options).status == 0
+        return torch.load(data / folder / "last.pth", weights_only=True)
+
+    (stopped,) = train("parts", 1)["param_schedulers"]
+    resumed, whole = train("parts", 3), train("whole", 3)
+    assert resumed["param_schedulers"] == whole["param_schedulers"] != [stopped]
+    assert resumed["optimizer"]["param_groups"] == whole["optimizer"]["param_groups"]
+    assert same_weights(resumed["state_dict"], whole["state_dict"])
 
 
 def test_killed_runs_end_as_one_never_stopped(tmp_path):

@@ -13,8 +13,7 @@ from support import ROOT, TOY, own_config, run, same_weights, weights_of, write_
 
 from mmvg_curri import UserError, find_config
 from mmvg_curri.apis import runs
-from mmvg_curri.apis.ablation import paper_rows
-from mmvg_curri.apis.ablation_rows import recipe_rows
+from mmvg_curri.apis.ablation import paper_rows, recipe_rows
 from mmvg_curri.apis.configs import load_config
 
 SHIPPED = sorted(

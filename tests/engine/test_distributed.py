@@ -20,7 +20,7 @@ from support import (
 )
 
 from mmvg_curri.apis import ablation, load_config, predicting
-from mmvg_curri.datasets.sampler import WholeBatchSampler
+from mmvg_curri.datasets.batch import WholeBatchSampler
 
 # Rank 0 sees only video "a", and rank 1 two videos, so only rank 1 has cross-video negatives.
 SPY = """

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from support import TOY, own_config, query, refusal, run
 
-from mmvg_curri.apis import runs
+from mmvg_curri.apis import probing, runs
 from mmvg_curri.apis.configs import build_dataset, load_config
 from mmvg_curri.datasets.annotations import read_annotations, write_annotations
 from mmvg_curri.datasets.predictions import write_predictions
-from mmvg_curri.evaluation import absence, probes
+from mmvg_curri.evaluation import absence
 from mmvg_curri.evaluation.baselines import BlindBaselines
 from mmvg_curri.evaluation.intervals import bootstrap_means, t_half_width
 from mmvg_curri.evaluation.recall import mean_scores, query_scores
@@ -37,13 +37,13 @@ def test_probes_change_the_video_and_move_the_labels():
     dataset.num_clips = seconds = int(dataset.queries[0].duration)
     dataset._cache.clear()
     original, clips = dataset[0]
-    same, shuffled = next(probes.shuffled(dataset))
+    same, shuffled = next(probing.shuffled(dataset))
     assert same == original and not np.array_equal(shuffled, clips)
     np.testing.assert_array_equal(np.sort(shuffled, axis=0), np.sort(clips, axis=0))
-    other, _ = next(probes.absent(dataset))
+    other, _ = next(probing.absent(dataset))
     assert set(other.sentence.split()) & set(original.sentence.split()) == {"a", "person", "the"}
     dataset.num_clips = seconds + 10
-    moved, longer = next(probes.shifted(dataset, 10.3))  # Ten whole clips.
+    moved, longer = next(probing.shifted(dataset, 10.3))  # Ten whole clips.
     assert moved.duration == seconds + 10
     np.testing.assert_array_equal(moved.windows, np.array(original.windows) + 10)
     np.testing.assert_array_equal(longer[10:], clips)

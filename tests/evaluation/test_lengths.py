@@ -1,12 +1,12 @@
 import pytest
 from support import query
 
+from mmvg_curri.audit.run import audit
+from mmvg_curri.audit.systems import Responses
 from mmvg_curri.datasets.annotations import write_annotations
 from mmvg_curri.datasets.splits import Splits
-from mmvg_curri.evaluation.audit import audit
 from mmvg_curri.evaluation.lengths import split_scores
 from mmvg_curri.evaluation.recall import score_table
-from mmvg_curri.evaluation.systems import System
 
 # One short moment, at the cut itself, then two middle and five long ones.
 WINDOWS = [(0.1, 2.1), (0, 3), [(8, 9), (0, 4)], *[(0, 7)] * 5]
@@ -30,7 +30,7 @@ def test_a_group_without_queries_is_left_out():
 
 
 def test_the_audit_gives_it_an_interval():
-    system = System("a", "predictions", {"test": LONG_ANSWERS})
+    system = Responses("a", "predictions", {"test": LONG_ANSWERS})
     found = audit({"test": QUERIES}, [system], (0.2, 0.4))["systems"][0]["scores"]["test"]
     assert found["bR1@0.5"]["low"] < found["bR1@0.5"]["value"] == 50 < found["bR1@0.5"]["high"]
     assert found["R1@0.5-long"] == pytest.approx(dict(value=100, low=100, high=100))

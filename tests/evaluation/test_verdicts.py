@@ -10,9 +10,9 @@ from support import TOY, own_config, query, refusal, run, write_store
 
 from mmvg_curri import GroundingInferencer, UserError
 from mmvg_curri.apis import ProbePredictions, audit, write_probes
+from mmvg_curri.audit.systems import Responses
+from mmvg_curri.audit.verdict import verdict
 from mmvg_curri.datasets import toy, toy_source
-from mmvg_curri.evaluation.systems import System
-from mmvg_curri.evaluation.verdict import verdict
 
 VERBS, THINGS = np.random.default_rng(0).normal(size=(2, len(toy.VERBS), toy.WIDTH))
 
@@ -66,8 +66,10 @@ def made_up(count, hit, shuffled, blind):
         return [[(2, 6) if rule(index) else (8, 9)] for index in range(count)]
 
     changed = {"shuffled": (queries, answers(shuffled)), "shifted 9 s": (queries, answers(hit))}
-    system = System("a", "model", {"test": answers(hit)}, changed={"test": changed})
-    return verdict(system, [System("prior", "blind", {"test": answers(blind)})], {"test": queries})
+    system = Responses("a", "model", {"test": answers(hit)}, changed={"test": changed})
+    return verdict(
+        system, [Responses("prior", "blind", {"test": answers(blind)})], {"test": queries}
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ import torch
 from mmengine.optim import OptimWrapper
 from support import HEADS, query, tiny_batch, tiny_model, tiny_samples
 
-from mmvg_curri.apis.predicting import predict
 from mmvg_curri.benchmark.published import PublishedGrounder
 from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.engine.wrappers import CpuAmpOptimWrapper
+from mmvg_curri.inference.loading import predict
 from mmvg_curri.models.backbones import TemporalConvBackbone
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.models.heads.tan2d import TAN2D

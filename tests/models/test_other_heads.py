@@ -18,8 +18,8 @@ from support import (
     weights_of,
 )
 
-from mmvg_curri.apis.predicting import predict
 from mmvg_curri.engine import CpuAmpOptimWrapper
+from mmvg_curri.inference.loading import predict
 from mmvg_curri.models import ABLR, ACRN, CTRL, TSPPRL, MomentDETR, VSLNet
 from mmvg_curri.models.heads.tsp_prl import leaf_rewards, root_rewards
 from mmvg_curri.moments import temporal_iou

@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmvg_curri.moments.density import MomentDensity
-from mmvg_curri.moments.grid import candidate_mask, candidate_spans
+from mmvg_curri.moments.grid import candidate_mask, candidate_spans, span_maximum
 from mmvg_curri.moments.iou import temporal_iou
 from mmvg_curri.moments.nms import temporal_nms
-from mmvg_curri.moments.pooling import span_maximum
 
 window = st.tuples(st.integers(0, 12), st.integers(0, 12))
 

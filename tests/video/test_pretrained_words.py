@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from support import own_config, query, refusal, run
+from support import own_config, query, refusal, run, weights_of
 from videos import SIZES, save_tokenizer, transformers
 
-from mmvg_curri.apis.predicting import load_grounder
+from mmvg_curri.inference.loading import load_grounder
 from mmvg_curri.models.text.pretrained import HuggingFaceWords
 
 QUERIES = [query(sentence="the door"), query(sentence="a person opens the door")]
@@ -78,3 +78,9 @@ def test_a_model_stored_in_half_precision_trains(data):
     config = config_for(data, save_siglip(data / "siglip", dtype=torch.float16), frozen=False)
     options = ["--cfg-options", "train_cfg.max_epochs=2"]
     assert run("train", config, "--work-dir", data / "run", *options).status == 0
+    trained = weights_of(data / "run/last.pth")
+    first = HuggingFaceWords(str(data / "siglip"), frozen=False).state_dict()
+    encoder = {name: trained[f"text_encoder.words.{name}"] for name in first}
+    floats = [name for name, weight in encoder.items() if weight.is_floating_point()]
+    assert floats and all(encoder[name].dtype == torch.float32 for name in floats)
+    assert any(not encoder[name].equal(first[name]) for name in floats)

@@ -43,6 +43,8 @@ class GroundingHead(nn.Module, ABC):
             raise UserError(
                 f"the backbone gives (units, channels) = {tuple(units.shape[1:])}, but the head "
                 f"has num_units={self.num_units} and channels={self.channels}"
+                + "; set model.backbone.keep_changes and keep_clips to False, if it has them"
+                * (units.shape[2] > self.channels)
             )
         return units
 
@@ -92,6 +94,11 @@ class GroundingHead(nn.Module, ABC):
 def map_output(output: HeadOutput, change: Callable[[Tensor], Any]) -> HeadOutput:
     """`output` with `change` applied to each tensor, however deep in lists and dicts."""
     return apply_to(output, lambda value: isinstance(value, Tensor), change)
+
+
+def in_float64(output: HeadOutput) -> HeadOutput:
+    """`output` as a head's `decode` takes it. Integers and masks keep their type."""
+    return map_output(output, lambda t: t.detach().double() if t.is_floating_point() else t)
 
 
 def real_windows(windows: Tensor) -> Tensor:

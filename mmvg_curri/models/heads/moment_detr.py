@@ -121,8 +121,8 @@ class MomentDETR(GroundingHead):
         """Each layer's matched losses, the earlier layers' numbered from 0, and the saliency."""
         terms = self._matched_losses(output, windows)
         for index, layer in enumerate(output["aux_outputs"]):
-            own = self._matched_losses(layer, windows)
-            terms |= {f"{name}_{index}": values for name, values in own.items()}
+            layer_losses = self._matched_losses(layer, windows)
+            terms |= {f"{name}_{index}": values for name, values in layer_losses.items()}
         inside, outside = self.saliency_pairs(windows)
         lead = output["saliency"].gather(1, inside) - output["saliency"].gather(1, outside)
         hinge = (_SALIENCY_MARGIN - lead).clamp(min=0) * (inside != outside)
@@ -169,7 +169,7 @@ def _match(cost: Tensor, windows: Tensor) -> Tensor:
     matched = torch.zeros(cost.shape, dtype=torch.bool)
     # NaN is left for the loss to report.
     costs, real = cost.detach().nan_to_num().cpu().numpy(), real_windows(windows).cpu().numpy()
-    for own, table, labels in zip(matched.numpy(), costs, real, strict=True):
+    for matches, table, labels in zip(matched.numpy(), costs, real, strict=True):
         queries, columns = linear_sum_assignment(table[:, labels])
-        own[queries, labels.nonzero()[0][columns]] = True
+        matches[queries, labels.nonzero()[0][columns]] = True
     return matched.to(cost.device)

@@ -1,13 +1,15 @@
-"""What CTRL and ACRN share: sliding windows with their context, and a loss over all pairs."""
+"""The heads that score sliding windows with their context: CTRL and ACRN."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from mmengine.registry import MODELS
+from torch import Tensor, nn
 
 from mmvg_curri.models.heads.base import GroundingHead, HeadOutput, match_windows
+from mmvg_curri.models.heads.layers import mlp
 from mmvg_curri.models.text.encoder import EncodedText
 from mmvg_curri.utils.errors import UserError
 
@@ -87,9 +89,9 @@ class SlidingWindowHead(GroundingHead):
         picked = output["windows"][rows, chosen]
         scores = self.fuse(picked.expand(size, *picked.shape), output["sentence"])[..., 0]
         others = (F.softplus(scores) * (rows[:, None] != rows)).sum(dim=1) / size
-        own = (1 + 1 / size) * F.softplus(-output["logits"][rows, chosen])
+        positive = (1 + 1 / size) * F.softplus(-output["logits"][rows, chosen])
         error = (self.spans[chosen] + output["offsets"][rows, chosen] - wanted).abs().mean(dim=1)
-        return {"loss_align": own + others, "loss_offset": self.offset_weight * error}
+        return {"loss_align": positive + others, "loss_offset": self.offset_weight * error}
 
     def training_windows(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """(B,) a random window that fits each row's labels, or else the best, and its label."""
@@ -104,3 +106,80 @@ class SlidingWindowHead(GroundingHead):
     def decode(self, output: HeadOutput) -> tuple[Tensor, Tensor]:
         """The windows with their offsets."""
         return self.spans.to(output["offsets"]) + output["offsets"], output["logits"].sigmoid()
+
+
+@MODELS.register_module()
+class CTRL(SlidingWindowHead):
+    """Gao et al. (ICCV 2017): a window and its context meet the sentence by product and sum."""
+
+    def __init__(
+        self,
+        channels: int = 1024,
+        num_units: int = 32,
+        lengths: Sequence[float] = (0.125, 0.1875, 0.25, 0.375, 0.5),
+        overlap: float = 0.8,
+        context: float = 0.125,
+        offset_weight: float = 5.0,
+        nms_threshold: float | None = 0.45,
+    ) -> None:
+        super().__init__(
+            channels, num_units, lengths, overlap, context, offset_weight, nms_threshold
+        )
+        self.project = nn.Linear(3 * channels, channels)
+        self.predict = mlp(4 * channels, channels, 3)
+
+    def embed(self, slots: Tensor) -> Tensor:
+        """(V, K, 3, C) to (V, K, C) of length 1."""
+        return F.normalize(self.project(slots.flatten(2)), dim=2)
+
+    def fuse(self, windows: Tensor, sentences: Tensor) -> Tensor:
+        """(B, K, C) and (B, C) to (B, K, 3)."""
+        text = F.normalize(sentences, dim=1)[:, None].expand_as(windows)
+        return self.predict(torch.cat([windows * text, windows + text, windows, text], dim=2))
+
+
+@MODELS.register_module()
+class ACRN(SlidingWindowHead):
+    """Liu et al. (SIGIR 2018): the sentence weighs window and context, then an outer product.
+
+    Args:
+        pooling: How many channels are averaged into each factor of that product.
+        window_bias: Added to the attention's logit of the window itself. Without it, a small
+            dataset leaves the attention as much on the context, and neighbours score alike.
+    """
+
+    def __init__(
+        self,
+        channels: int = 1024,
+        num_units: int = 32,
+        lengths: Sequence[float] = (0.125, 0.1875, 0.25, 0.375, 0.5),
+        overlap: float = 0.8,
+        context: float = 0.125,
+        offset_weight: float = 5.0,
+        pooling: int = 16,
+        hidden: int = 1000,
+        nms_threshold: float | None = 0.45,
+        window_bias: float = 0.0,
+    ) -> None:
+        super().__init__(
+            channels, num_units, lengths, overlap, context, offset_weight, nms_threshold
+        )
+        if pooling < 1 or channels % pooling:
+            raise UserError(f"channels={channels} is no multiple of pooling={pooling}")
+        self.pooling, self.window_bias = pooling, window_bias
+        self.project = nn.Linear(channels, channels)
+        self.predict = mlp(2 * channels + (channels // pooling) ** 2, hidden, 3)
+
+    def embed(self, slots: Tensor) -> Tensor:
+        """(V, K, 3, C) to the same."""
+        return self.project(slots)
+
+    def fuse(self, windows: Tensor, sentences: Tensor) -> Tensor:
+        """(B, K, 3, C) and (B, C) to (B, K, 3)."""
+        scores = (windows.cumsum(dim=2).tanh() * sentences.tanh()[:, None, None]).sum(dim=3)
+        scores = scores + self.window_bias * (torch.arange(3, device=scores.device) == 1)
+        moment = F.normalize((scores.softmax(dim=2)[..., None] * windows).sum(dim=2), dim=2)
+        text = F.normalize(sentences, dim=1)[:, None].expand_as(moment)
+        left, right = (side.unflatten(2, (-1, self.pooling)).mean(dim=3) for side in (moment, text))
+        outer = (left[..., None] * right[..., None, :]).flatten(2)
+        return self.predict(torch.cat([moment, text, outer], dim=2))

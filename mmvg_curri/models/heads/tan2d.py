@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from mmvg_curri.models.heads.base import GroundingHead, HeadOutput, match_windows
 from mmvg_curri.models.text.encoder import EncodedText
-from mmvg_curri.moments.grid import candidate_mask, candidate_spans
-from mmvg_curri.moments.pooling import span_maximum
+from mmvg_curri.moments.grid import candidate_mask, candidate_spans, span_maximum
 from mmvg_curri.ops import MapContext
 from mmvg_curri.utils.errors import UserError
 

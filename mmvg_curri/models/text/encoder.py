@@ -1,7 +1,8 @@
-"""The text encoder: word vectors, then an LSTM."""
+"""Sentences as a head takes them, the LSTM that encodes them, and words that it cannot read."""
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from mmengine.registry import MODELS
@@ -9,6 +10,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from mmvg_curri.structures import Query
+from mmvg_curri.utils.errors import UserError, warn
+
+_WARNING_SHARE, _FAULT_SHARE = 0.2, 0.4
 
 
 class EncodedText(NamedTuple):
@@ -76,3 +80,28 @@ class LSTMTextEncoder(nn.Module):
             states = states * mask[..., None]
             summary = states.sum(dim=1) / ends[:, None] if self.mean_pooling else final
             return EncodedText(states, mask, self.project(summary))
+
+
+def check_words(encoder: Any, queries: Sequence[Query], where: object, training: bool) -> None:
+    """Warn where many words have no vector. In the `training` split, too many are a fault.
+
+    Args:
+        encoder: A text encoder. Its ``words`` may have ``unknown(sentences)``, which gives each
+            occurrence of a word without a vector, and the number of all words.
+    """
+    find = getattr(getattr(encoder, "words", None), "unknown", None)
+    if find is None:
+        return
+    unknown, total = find([query.sentence for query in queries])
+    share = len(unknown) / max(total, 1)
+    if share <= _WARNING_SHARE:
+        return
+    commonest = ", ".join(repr(word) for word, _ in Counter(unknown).most_common(3))
+    finding = f"{where}: {share:.0%} of the words are unknown and have no vector ({commonest})"
+    if training and share > _FAULT_SHARE:
+        raise UserError(
+            f"{finding}; set model.text_encoder.words to vectors of this language, or to a "
+            "multilingual encoder such as HuggingFaceWords with "
+            "name='sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2'"
+        )
+    warn(f"{finding}, so the model cannot read them")

@@ -160,7 +160,7 @@ class HuggingFaceWords(nn.Module):
         if self.pads_fully:
             room = self._config.max_position_embeddings - ids.shape[1]
             inputs = {"input_ids": F.pad(ids, (0, room), value=self._tokenizer.pad_token_id)}
-        states = model(**{name: own.to(device) for name, own in inputs.items()}).last_hidden_state
+        states = model(**{name: ids.to(device) for name, ids in inputs.items()}).last_hidden_state
         return states[:, : ids.shape[1]], mask.sum(dim=1)
 
     @torch.no_grad()

@@ -68,8 +68,8 @@ class Vocabulary(nn.Module):
     def carry_over(self, weights: dict[str, Any], prefix: str) -> None:
         """Add the new data's words to the `weights` of a checkpoint that is being fine-tuned."""
         vectors, spelling = weights[prefix + "vectors"], weights[prefix + "spelling"]
-        own = dict(zip(self._rows, self.vectors[1:].cpu().numpy(), strict=True))
-        self.fill(own | dict(zip(_words(spelling), vectors[1:].cpu().numpy(), strict=True)))
+        known = dict(zip(self._rows, self.vectors[1:].cpu().numpy(), strict=True))
+        self.fill(known | dict(zip(_words(spelling), vectors[1:].cpu().numpy(), strict=True)))
         weights.update(self.state_dict(prefix=prefix))
 
     def forward(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:

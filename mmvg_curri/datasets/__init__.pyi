@@ -1,0 +1,15 @@
+from .annotations import read_annotations as read_annotations
+from .annotations import write_annotations as write_annotations
+from .batch import WholeBatchSampler as WholeBatchSampler
+from .batch import collate_queries as collate_queries
+from .dataset import GroundingDataset as GroundingDataset
+from .predictions import read_predictions as read_predictions
+from .predictions import write_predictions as write_predictions
+from .readers import READERS as READERS
+from .readers import AnnotationFile as AnnotationFile
+from .readers import Reader as Reader
+from .records import Record as Record
+from .source import DataSource as DataSource
+from .stores import FeatureStore as FeatureStore
+from .toy import ToyGroundingDataset as ToyGroundingDataset
+from .toy import toy_source as toy_source

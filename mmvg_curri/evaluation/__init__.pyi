@@ -1,0 +1,4 @@
+from .baselines import BlindBaselines as BlindBaselines
+from .metric import DiscountedRecall as DiscountedRecall
+from .recall import mean_scores as mean_scores
+from .recall import query_scores as query_scores

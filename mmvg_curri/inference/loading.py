@@ -1,0 +1,100 @@
+"""The one way from a checkpoint to a model that answers. Every command loads it here."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.registry import DATASETS, MODELS, WEIGHT_INITIALIZERS
+
+import mmvg_curri.datasets.toy  # noqa: F401
+from mmvg_curri.datasets.batch import collate_queries, in_batches
+from mmvg_curri.engine import checkpoints
+from mmvg_curri.engine.settings import check_same_model
+from mmvg_curri.inference.calibration import choose_decoder, leaves_choice_to_val
+from mmvg_curri.models.grounder import Grounder
+from mmvg_curri.structures import Query, Ranked
+from mmvg_curri.utils import compat
+from mmvg_curri.utils.devices import usable_device
+from mmvg_curri.utils.errors import UserError, blamed_on, warn
+from mmvg_curri.utils.registries import require_registered
+
+
+def load_grounder(
+    path: str | Path, cfg: Config | None = None, device: str | None = None, val: Any = None
+) -> tuple[Grounder, dict[str, Any]]:
+    """A checkpoint's model, as its own config describes it, ready to predict, and its ``meta``.
+
+    Where it leaves the decoder to val and holds no choice, as in a run cut short, val chooses now.
+
+    Args:
+        cfg: A config that the checkpoint must fit, and that is used in place of its own.
+        val: A val loader's config, by default `cfg`'s, for where the run's own val is not at hand.
+    """
+    compat.mend_mmengine()
+    checkpoint = checkpoints.read_checkpoint(path)
+    with blamed_on(path):
+        settings = checkpoint["meta"]["settings"]
+        if cfg is None:
+            require_registered(settings["model"], str(path), [MODELS, WEIGHT_INITIALIZERS])
+        model = MODELS.build(settings["model"] if cfg is None else cfg.model)
+    checkpoints.check_fit(model, checkpoint["state_dict"], str(path))
+    if cfg is not None:
+        check_same_model(settings, cfg.model, str(path))
+    model.load_state_dict(checkpoint["state_dict"])
+    checkpoints.restore_inputs(model, checkpoint["meta"])
+    checkpoints.restore_choices(model, checkpoint["meta"])
+    model.to(usable_device(device)).eval()
+    if leaves_choice_to_val(model) and model.decoder.chosen is None:  # type: ignore[union-attr]
+        _choose_on_val(
+            model, checkpoint["meta"], val or (cfg and cfg.get("val_dataloader")), str(path)
+        )
+    return model, checkpoint["meta"]
+
+
+def _choose_on_val(model: Grounder, meta: Mapping[str, Any], other: Any, where: str) -> None:
+    """Choose as the end of training would have: on the run's val, or else on the `other`."""
+    for loader in filter(None, [meta["settings"].get("val_dataloader"), other]):
+        with suppress(UserError), blamed_on(where):
+            if loader is not other:
+                require_registered(loader["dataset"], where, [DATASETS])
+            val = DATASETS.build({**loader["dataset"], "num_clips": meta["data"]["num_clips"]})
+            val.full_init()
+            recorded = meta.get("checksums", {}).get("val", val.checksums)
+            if loader is not other and recorded != val.checksums:
+                continue
+            model.check_width(val)
+            # At the run's own prior weight, so that another one changes nothing else.
+            trained = meta["settings"]["model"].get("prior") or {}
+            with prior_weight(model, trained.get("weight")):
+                choose_decoder(model, val)
+            return
+    warn(f"{where}: no val is at hand to choose its decoder on, so it gives the likeliest windows")
+
+
+@torch.no_grad()
+def predict(
+    model: Grounder, samples: Iterable[tuple[Query, np.ndarray]], batch_size: int = 32
+) -> tuple[list[Query], list[Ranked]]:
+    """The queries of (query, (T, D) clips) pairs, and the model's answer to each."""
+    results = [
+        result
+        for batch in in_batches(samples, batch_size)
+        for result in model.test_step(collate_queries(batch))
+    ]
+    return [result["query"] for result in results], [result["moments"] for result in results]
+
+
+@contextmanager
+def prior_weight(model: Grounder, weight: float | None) -> Iterator[None]:
+    """Give the model's prior, if it has one, another weight for a while. None leaves it."""
+    prior = model.prior
+    if prior is not None and weight is not None:
+        model.prior = copy(prior)
+        model.prior.weight = weight
+    yield
+    model.prior = prior
