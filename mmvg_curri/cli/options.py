@@ -81,10 +81,22 @@ def add_protocol(parser: argparse.ArgumentParser) -> None:
     """A benchmark's way of scoring."""
     parser.add_argument(
         "--protocol",
-        type=str.lower,
-        choices=["qvhighlights", "tacos"],
+        type=lambda name: name.lower().replace("_", "-"),
+        choices=["charades-sta", "qvhighlights", "tacos"],
         help="score as that benchmark does",
     )
+
+
+def add_unit(parser: argparse.ArgumentParser) -> None:
+    """What the numbers in a system's answers count."""
+    parser.add_argument(
+        "--unit",
+        type=str.lower,
+        choices=["seconds", "frames", "percent", "shares", "milliseconds"],
+        default="seconds",
+        help="of the answers' numbers (default: seconds)",
+    )
+    parser.add_argument("--fps", type=float, help="for frames: how many the model saw a second")
 
 
 def add_imports(parser: argparse.ArgumentParser) -> None:

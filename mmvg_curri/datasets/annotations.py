@@ -27,6 +27,7 @@ def read_annotations(
     *,
     need_labels: bool = True,
     need_durations: bool = True,
+    allow_none: bool = False,
 ) -> list[Query]:
     """Read any registered layout, told by its content, in file order.
 
@@ -35,12 +36,28 @@ def read_annotations(
             default ``Charades_v1_*.csv`` beside the file or in ``../charades``.
         need_labels: If False, a file without any labels gives queries without windows.
         need_durations: If False, and none can be found, they are `UNKNOWN_DURATION`.
+        allow_none: Take an empty list of windows to mean that the video has no such moment.
     """
-    path = Path(path)
-    placed = _checked(_records(AnnotationFile(path)))
+    records = _records(AnnotationFile(Path(path)))
+    return queries_of(Path(path), records, durations, need_labels, need_durations, allow_none)
+
+
+def queries_of(
+    path: Path,
+    found: Iterable[Record],
+    durations: Sequence[str | Path],
+    need_labels: bool = True,
+    need_durations: bool = True,
+    allow_none: bool = False,
+) -> list[Query]:
+    """The checked queries of a file's records. The arguments are those of `read_annotations`."""
+    records = list(found)
+    placed = _checked(records)
     if not placed:
         raise UserError(f"{path}: holds no queries")
     unlabelled = [where for where, query in placed if not query.windows]
+    if allow_none and len(unlabelled) < len(placed):
+        unlabelled = [record.where for record in records if record.windows is None]
     if 0 < len(unlabelled) < len(placed):
         raise UserError(f"{unlabelled[0]}: its labelled window is missing, where others have one")
     if unlabelled and need_labels:
@@ -55,7 +72,23 @@ def read_annotations(
         raise no_durations(path)
     if look_like_shares([end for query in queries for _, end in query.windows], queries):
         warn(f"{path}: every label ends by 1, so they look like shares of the video, not seconds")
+    _warn_of_other_conventions(path, queries)
     return queries
+
+
+def _warn_of_other_conventions(path: Path, queries: Sequence[Query]) -> None:
+    """Real datasets have a few labels that are reversed or late, but not a tenth of them."""
+    spans = [(*window, query.duration) for query in queries for window in query.windows]
+    if (count := sum(end < start for start, end, _ in spans)) > len(spans) / 10:
+        warn(
+            f"{path}: {count} of {len(spans)} labels end before they start, so they look like "
+            "[start, length]; give [start, end]"
+        )
+    if (count := sum(end > 1.5 * length + 1 for _, end, length in spans)) > len(spans) / 10:
+        warn(
+            f"{path}: {count} of {len(spans)} labels end far past their video's duration, so they "
+            "look like frames or milliseconds; give seconds"
+        )
 
 
 def no_labels(path: object) -> UserError:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from mmvg_curri.datasets.logs import as_nested, keyed_part, read_rows
 from mmvg_curri.datasets.readers import READERS, AnnotationFile, Fields, Reader
 from mmvg_curri.datasets.records import (
     Record,
@@ -203,3 +204,32 @@ class TimeChatReader(Reader):
             row = Fields(values, f"{file.path}, record {number}")
             labels = [row["timestamp"]], row.get("duration")
             yield Record(row.where, row["image_id"], row["caption"], *labels, row.given("id"))
+
+
+@READERS.register_module("lmms-eval")
+class LmmsEvalReader(Reader):
+    """Rows with ``video``, ``caption`` and ``timestamp``."""
+
+    def recognizes(self, file: AnnotationFile) -> bool:
+        """By the first row's fields."""
+        return file.first_row.keys() >= {"video", "caption", "timestamp"}
+
+    def read(self, file: AnnotationFile) -> Iterator[Record]:
+        """A timestamp is one window, or a list of them."""
+        for row in file.rows():
+            labels = as_nested(row["timestamp"]), row.get("duration")
+            yield Record(row.where, row["video"], row["caption"], *labels)
+
+
+@READERS.register_module("the logs of lmms-eval and TimeLens")
+class LogReader(Reader):
+    """The labels in keys of the form ``video>>>sentence>>>[start, end]``."""
+
+    def recognizes(self, file: AnnotationFile) -> bool:
+        """By the first key."""
+        return keyed_part(file.first_row) is not None
+
+    def read(self, file: AnnotationFile) -> Iterator[Record]:
+        """The answers are left aside."""
+        for row in read_rows(file.path):
+            yield Record(row.where, row.video, row.sentence, row.labels, row.duration)

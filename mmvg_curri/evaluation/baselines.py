@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
+from mmvg_curri.evaluation.fitted import Fit
+from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.moments.density import MomentDensity
 from mmvg_curri.moments.grid import candidate_mask, candidate_spans
 from mmvg_curri.moments.nms import temporal_nms
 from mmvg_curri.structures import Query, Ranked, Window, tokenize
-from mmvg_curri.structures.query import stem
+from mmvg_curri.structures.query import UNKNOWN_DURATION, stem
 from mmvg_curri.utils.errors import UserError
 
 # Otani et al.'s settings.
@@ -21,6 +23,7 @@ _DRAWS, _NMS, _VERBS = 100, 0.45, 50
 # In shares of the video. This width gives the figures of Yuan et al. on both CD datasets.
 _PEAK_KERNEL, _PEAK_BINS = 0.02, 200
 _FEWEST_MOMENTS = 10
+_IN_SECONDS = "constant in seconds"
 _AUXILIARY_STEMS = frozenset({"be", "b", "do", "hav", "ha", "th", "the", "someth", "anyth", "i"})
 
 Baseline = Callable[[Sequence[Query]], list[Ranked]]
@@ -29,12 +32,19 @@ Baseline = Callable[[Sequence[Query]], list[Ranked]]
 class BlindBaselines:
     """Each baseline maps queries to ranked moments in seconds, the same every time."""
 
-    def __init__(self, train: Sequence[Query], top_n: int = 5) -> None:
-        self.train, self.top_n = [query for query in train if query.shares], top_n
+    def __init__(
+        self,
+        train: Sequence[Query],
+        top_n: int = 5,
+        rules: Scoring = Scoring(),  # noqa: B008
+    ) -> None:
+        self.labelled = [query for query in train if query.clipped_windows]
+        self.train = [query for query in self.labelled if query.duration != UNKNOWN_DURATION]
+        self.top_n, self.rules = top_n, rules
 
     @property
     def by_name(self) -> dict[str, Baseline]:
-        """Those that can run: the priors need training labels."""
+        """Those that can run: all but three need training labels."""
         fixed: dict[str, Baseline] = {
             "whole video": lambda queries: [[(0.0, q.duration)] for q in queries],
             "middle half": lambda queries: [
@@ -47,13 +57,45 @@ class BlindBaselines:
             "density prior": self.density_prior,
             "prior by verb": self.prior_by_verb,
         }
-        return {**fixed, **priors} if self.train else fixed
+        return fixed | (priors if self.train else {}) | self.fitted_for(0.5)
+
+    def for_queries(self, queries: Sequence[Query]) -> dict[str, Baseline]:
+        """Those that can answer `queries`. Without durations that is only a window in seconds."""
+        if queries[0].duration != UNKNOWN_DURATION:
+            return self.by_name
+        return {_IN_SECONDS: self.fitted_for(0.5)[_IN_SECONDS]}
+
+    def fitted_for(self, threshold: float | None) -> dict[str, Baseline]:
+        """Those that are fitted on train for R1 at the IoU `threshold`, or with None for mIoU."""
+
+        def in_seconds(queries: Sequence[Query]) -> list[Ranked]:
+            return [self._seconds.constant(threshold, self.top_n).tolist()] * len(queries)
+
+        def in_shares(queries: Sequence[Query]) -> list[Ranked]:
+            windows = self._shares.constant(threshold, self.top_n)
+            return [(windows * query.duration).tolist() for query in queries]
+
+        def by_sentence(queries: Sequence[Query]) -> list[Ranked]:
+            worth = self._shares.expected(queries, threshold)
+            return _rank(queries, self._shares.candidates, worth, self.top_n)
+
+        with_durations = {"constant in shares": in_shares, "sentence and duration": by_sentence}
+        found: dict[str, Baseline] = {_IN_SECONDS: in_seconds} if self.labelled else {}
+        return found | (with_durations if self.train else {})
+
+    @cached_property
+    def _seconds(self) -> Fit:
+        return Fit(self.labelled, self.rules, in_shares=False)
+
+    @cached_property
+    def _shares(self) -> Fit:
+        return Fit(self.train, self.rules, in_shares=True)
 
     def random_candidate(self, queries: Sequence[Query]) -> list[Ranked]:
         """Cells of the 16 x 16 map in random order."""
         spans = candidate_spans(candidate_mask(16, [16])).numpy() / 16
         scores = np.random.default_rng(0).random((len(queries), len(spans)))
-        return _rank(queries, np.tile(spans, (len(queries), 1, 1)), scores, self.top_n)
+        return _rank(queries, spans, scores, self.top_n)
 
     def density_peak(self, queries: Sequence[Query]) -> list[Ranked]:
         """Always the peaks of the training moments, under a narrow kernel."""
@@ -121,6 +163,7 @@ def _rank(
     queries: Sequence[Query], shares: np.ndarray, scores: np.ndarray, top_n: int
 ) -> list[Ranked]:
     picks = temporal_nms(torch.from_numpy(shares), torch.from_numpy(scores), _NMS, top_n).numpy()
+    shares = np.broadcast_to(shares, (*scores.shape, 2))
     return [
         (row[picked[picked >= 0]] * query.duration).tolist()
         for row, picked, query in zip(shares, picks, queries, strict=True)

@@ -38,6 +38,7 @@ class Scoring:
 
 
 PROTOCOLS: Mapping[str, Scoring] = {
+    "charades-sta": Scoring(clip=False, inclusive=True),
     "qvhighlights": Scoring(clip=False, inclusive=True, average_precision=True),
     "tacos": Scoring(thresholds=(0.1, 0.3, 0.5, 0.7)),
 }
@@ -45,7 +46,7 @@ PROTOCOLS: Mapping[str, Scoring] = {
 
 def scoring(protocol: str | None = None, **options: Any) -> Scoring:
     """A protocol's rules, changed by those `options` that are not None."""
-    name = protocol and str(protocol).lower()
+    name = protocol and str(protocol).lower().replace("_", "-")
     if name is not None and name not in PROTOCOLS:
         raise UserError(f"the protocol {protocol!r} is none of {', '.join(PROTOCOLS)}")
     given = {key: value for key, value in options.items() if value is not None}

@@ -35,7 +35,7 @@ def query_scores(
         ranked: Each query's moments in seconds, best first.
         clip: Cut labels and predictions to the video first.
         inclusive: Count an IoU equal to the threshold as a hit.
-        protocol: "qvhighlights", which adds mAP, or "tacos".
+        protocol: "charades-sta", "qvhighlights", which adds mAP, or "tacos".
     """
     rules = scoring(protocol, ranks=ranks, thresholds=thresholds, clip=clip, inclusive=inclusive)
     top = max(rules.ranks)
@@ -98,7 +98,8 @@ def note_on_ties(queries: Sequence[Query], ranked: Sequence[Ranked], **options: 
     name = max(moved, key=lambda name: (name.startswith("R1@"), tied[name] - strict[name]))
     return (
         f"counting ties as hits would raise {name} from {strict[name]:.2f} to {tied[name]:.2f}, "
-        "as --inclusive, test_evaluator.inclusive=True and the protocol qvhighlights do"
+        "as --inclusive, test_evaluator.inclusive=True and the protocols charades-sta and "
+        "qvhighlights do"
     )
 
 

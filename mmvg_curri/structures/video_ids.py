@@ -21,6 +21,15 @@ def same_video(first: str, second: str) -> bool:
     return first in (second, f"v_{second}") or second == f"v_{first}"
 
 
+def video_key(name: str) -> str:
+    """What all spellings of a video share: no folder, suffix, letter case or ``v_``."""
+    return (
+        without_suffix(name.strip().replace("\\", "/").rpartition("/")[2])
+        .lower()
+        .removeprefix("v_")
+    )
+
+
 class VideoIndex:
     """Finds the name among `names` that stands for a video, by `same_video`."""
 

@@ -1,0 +1,75 @@
+"""Scoring a file of answers: also several windows or none, and the lead over blind answers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mmvg_curri.datasets.spellings import parse_windows
+from mmvg_curri.evaluation.protocols import scoring
+from mmvg_curri.evaluation.recall import mean_scores, query_scores
+from mmvg_curri.structures import Query, Ranked
+
+__all__ = ["answer_scores", "lead_over_blind", "parse_windows", "union_iou"]
+
+
+def answer_scores(
+    queries: Sequence[Query], ranked: Sequence[Ranked], **options: Any
+) -> dict[str, float]:
+    """The mean `query_scores` of the queries that have a moment, in percent.
+
+    Where some have several windows or none, ``unionIoU`` is added, over all queries. Where some
+    have none, ``none-right`` is how often those get no window, and ``none-wrong`` the others.
+    """
+    pairs = list(zip(queries, ranked, strict=True))
+    present = [pair for pair in pairs if pair[0].windows]
+    scores = mean_scores(query_scores(*zip(*present, strict=True), **options)) if present else {}
+    if any(len(query.windows) != 1 for query in queries):
+        clip = scoring(**options).clip
+        scores["unionIoU"] = 100 * float(np.mean([union_iou(*pair, clip) for pair in pairs]))
+    if absent := [pair for pair in pairs if not pair[0].windows]:
+        for name, group in (("none-right", absent), ("none-wrong", present)):
+            if group:
+                scores[name] = 100 * sum(not len(moments) for _, moments in group) / len(group)
+    return scores
+
+
+def union_iou(query: Query, moments: Ranked, clip: bool = True) -> float:
+    """The IoU of all labelled seconds with all answered ones. Rightly answering none gives 1."""
+    if not query.windows:
+        return float(not len(moments))
+
+    def seconds(windows: Sequence[Sequence[float]]) -> float:
+        total, reached = 0.0, 0.0 if clip else -np.inf
+        for start, end in sorted((window[0], window[1]) for window in windows):
+            start, end = max(start, reached), min(end, query.duration) if clip else end
+            if end > start:
+                total, reached = total + end - start, end
+        return total
+
+    union = seconds([*query.windows, *moments])
+    return (seconds(query.windows) + seconds(moments) - union) / union if union else 0.0
+
+
+def lead_over_blind(
+    train: Sequence[Query], queries: Sequence[Query], ranked: Sequence[Ranked], **options: Any
+) -> dict[str, Any]:
+    """The best blind baseline's ``name`` and R1@0.5 ``score``, and the answers' paired ``lead``.
+
+    ``low`` and ``high`` are the lead's 95% interval over videos.
+    """
+    # Here, since they load torch and SciPy, which plain scoring does without.
+    from mmvg_curri.evaluation.baselines import BlindBaselines
+    from mmvg_curri.evaluation.intervals import bootstrap_means
+
+    def hits(answers: Sequence[Ranked]) -> np.ndarray:
+        return query_scores(queries, answers, **options)["R1@0.5"]
+
+    baselines = BlindBaselines(train, 1, scoring(**options)).for_queries(queries)
+    blind = {name: hits(answer(queries)) for name, answer in baselines.items()}
+    name = max(blind, key=lambda name: blind[name].mean())
+    leads = hits(ranked) - blind[name]
+    draws = bootstrap_means(leads[:, None], [query.video_id for query in queries])
+    low, high = np.percentile(draws, [2.5, 97.5]).tolist()
+    figures = {"score": float(blind[name].mean()), "lead": float(leads.mean())}
+    return {"name": name, **figures, "low": low, "high": high}
