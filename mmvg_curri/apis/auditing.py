@@ -1,114 +1,227 @@
-"""The audit from Python: configs, checkpoints and files become a trial and its systems."""
+"""The audit from Python: configs, checkpoints and files become a trial and its systems.
+
+Only a config brings the training code with it, so an audit of files or videos starts quickly.
+"""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from mmengine.config import Config
 
-from mmvg_curri.apis.configs import (
-    build_dataset,
-    data_source,
-    input_files,
-    load_config,
-    scoring_options,
-)
-from mmvg_curri.apis.probing import Checkpoint, features_of
 from mmvg_curri.audit import System, Trial, run_audit
 from mmvg_curri.audit.edits import Media
 from mmvg_curri.audit.functions import Function, GroundingFunction
+from mmvg_curri.audit.leaks import Seen
 from mmvg_curri.audit.probe_files import ProbePredictions, write_folder
 from mmvg_curri.audit.systems import PredictionFiles
-from mmvg_curri.datasets.annotations import no_labels
+from mmvg_curri.audit.table import COLUMNS, write_table
+from mmvg_curri.audit.video_functions import MARK, VideoFunction, video_trial
+from mmvg_curri.audit.videos import VideoFolder
+from mmvg_curri.datasets.annotations import no_durations, no_labels
+from mmvg_curri.datasets.logs import plain_id
+from mmvg_curri.datasets.predictions import Clock
 from mmvg_curri.datasets.splits import Splits
 from mmvg_curri.evaluation.protocols import OPTIONS, scoring
-from mmvg_curri.utils.errors import UserError, warn
-from mmvg_curri.utils.files import check_output, write_text
+from mmvg_curri.structures import Query
+from mmvg_curri.structures.query import UNKNOWN_DURATION
+from mmvg_curri.utils.errors import UserError, did_you_mean, warn
+from mmvg_curri.utils.files import check_output, clear_leftovers, write_text
 from mmvg_curri.visualization.report import render_report
 
 # A function, a checkpoint's path, prediction files (one a split), or predictions for the probes.
 Audited = GroundingFunction | str | Path | Sequence[str | Path] | ProbePredictions
+# A config, or annotation files by split name.
+Data: TypeAlias = str | Path | Config | Mapping[str, str | Path]
+_MARKS = {
+    "page": "<title>Bias audit",
+    "report": '"resamples"',
+    "table": ",".join(COLUMNS),
+    "journal": MARK,
+}
 
 
 def audit(
-    data: str | Path | Config | Mapping[str, str | Path],
+    data: Data,
     systems: Mapping[str, Audited] | None = None,
     *,
     out: str | Path | None = None,
     shifts: Sequence[float] | None = None,
     protocol: str | None = None,
     durations: Sequence[str | Path] = (),
+    videos: str | Path | None = None,
+    video_functions: Mapping[str, Callable[[str, str], Any]] | None = None,
+    sample: int | None = None,
+    seen: Sequence[str | Path] = (),
+    unit: str = "seconds",
+    fps: float | None = None,
+    show: Sequence[str | int] = (),
 ) -> dict[str, Any]:
     """Score `systems` beside the blind baselines, probe them, and say whether they watch.
 
     Args:
-        data: A config, or annotation files by split name, which serve predictions only.
-        systems: By name, a function ``(clips, duration, sentence) -> [(start, end, score)]``, a
+        data: A config, or annotation files by split name, which serve all but feature systems.
+        systems: By name, a function ``(clips, duration, sentence)`` that gives text or windows, a
             checkpoint's path, a list of prediction files, or `ProbePredictions`.
-        out: An .html file for the page. The report is written beside it, as .json.
+        out: An .html file for the page. The other `output_files` are written beside it.
         shifts: The seconds of noise that the shifted probe puts in front of each video.
         protocol: A benchmark's way of scoring, in place of the config's.
         durations: Files that give the videos' durations, for annotation files that do not.
+        videos: A folder of the video files, which give durations too.
+        video_functions: By name, a function ``(path, sentence)`` that gives text or windows.
+        sample: Test on only about this many queries, drawn by video.
+        seen: Files that name what the systems were trained on.
+        unit, fps: What the numbers count in the answers of functions and files.
+        show: The ids of queries that the page draws with every system's answers.
 
     Returns:
         The report as plain data. ``report["verdicts"][name]`` has ``text`` and ``watches``.
     """
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{out}: name an .html file for the page; the JSON goes beside it")
-    cfg: Config | None = None
-    files: Splits
-    if isinstance(data, Mapping):
-        paths = {name: str(Path(file).absolute()) for name, file in data.items()}
-        files = Splits(paths, None, durations=[str(Path(file).absolute()) for file in durations])
-        title = Path(list(data.values())[-1]).stem
-    elif durations:
-        raise UserError("with a config, name the durations in its dataset.durations")
-    else:
-        cfg = data if isinstance(data, Config) else load_config(data)
-        files, title = data_source(cfg), Path(cfg.filename or "data").stem
-    given = {name: _system(name, system, cfg) for name, system in (systems or {}).items()}
-    if out is not None:
-        inputs = input_files(cfg) if cfg else files.paths
-        inputs += [Path(path) for system in given.values() for path in system.paths]
-        check_output(out, inputs, "<title>Bias audit")
-        check_output(Path(out).with_suffix(".json"), inputs, '"resamples"')
-    options = _options(scoring_options(cfg) if cfg else {}, protocol)
-    trial = _trial(files, cfg, shifts, scoring(**options).answers)
-    report, everyone = run_audit(trial, given, files.length_cuts, **options)
-    if out is not None:
-        write_text(out, render_report(title, report, trial.splits, everyone))
-        write_text(Path(out).with_suffix(".json"), json.dumps(report, indent=1))
+    source, outputs = _open(data, durations, videos), output_files(out) if out else {}
+    given = {name: _system(name, system, source.cfg) for name, system in (systems or {}).items()}
+    for name, function in (video_functions or {}).items():
+        if source.videos is None or name in given:
+            raise UserError(f"{name}: a video function needs --videos, and a name of its own")
+        given[name] = VideoFunction(function, source.videos, outputs.get("journal"))
+    inputs = [*source.paths, *seen, *(path for system in given.values() for path in system.paths)]
+    for kind, path in outputs.items():
+        if kind != "journal" or video_functions:
+            check_output(path, inputs, _MARKS[kind])
+    options = _options(source.options, protocol)
+    probed = [system for system in given.values() if isinstance(system, ProbePredictions)]
+    sample = next((system.sample for system in probed), None) if sample is None else sample
+    trial = replace(
+        source.trial(shifts, sample), top_n=scoring(**options).answers, clock=Clock(unit, fps)
+    )
+    shown, sources = _shown(show, trial), {str(path): Seen.read(path) for path in seen}
+    cuts = source.files.length_cuts if "train" in trial.splits else None
+    report, everyone = run_audit(trial, given, cuts, source.train, sources, **options)
+    if outputs:
+        splits = {**trial.splits, **trial.tests}
+        page = render_report(source.title, report, splits, everyone, shown)
+        for path in outputs.values():
+            clear_leftovers(path)
+        write_text(outputs["page"], page)
+        write_text(outputs["report"], json.dumps(report, indent=1))
+        write_table(outputs["table"], trial, everyone[: len(given)], **options)
     return report
 
 
+def output_files(out: str | Path) -> dict[str, Path]:
+    """The ``page``, the ``report``, the ``table`` of queries, and the ``journal`` of slow calls."""
+    page = Path(out)
+    endings = {"report": ".json", "table": "_queries.csv", "journal": "_answers.jsonl"}
+    return {"page": page} | {kind: page.with_name(page.stem + end) for kind, end in endings.items()}
+
+
 def write_probes(
-    config: str | Path | Config, folder: str | Path, *, shifts: Sequence[float] | None = None
+    config: Data,
+    folder: str | Path,
+    *,
+    shifts: Sequence[float] | None = None,
+    videos: str | Path | None = None,
+    sample: int | None = None,
+    durations: Sequence[str | Path] = (),
 ) -> int:
-    """Write the audit's probes as features and annotations, and return the number of queries."""
-    cfg = config if isinstance(config, Config) else load_config(config)
-    return write_folder(Path(folder), _trial(data_source(cfg), cfg, shifts))
+    """Write the audit's probes with their annotations, and return the number of queries.
+
+    They are the config's features, or with `videos` video files. The arguments are `audit`'s.
+    """
+    source = _open(config, durations, videos)
+    trial = source.trial(shifts, sample)
+    if source.videos is None and source.cfg is None:
+        raise UserError("writing probes takes a config with features, or --videos")
+    clear_leftovers(Path(folder).resolve())
+    if source.videos is not None:
+        return write_folder(Path(folder), video_trial(trial, source.videos), as_videos=True)
+    count = write_folder(Path(folder), trial)
+    warn(
+        "shifted and delayed videos are longer than the originals. A model that caps its clips, as "
+        "Lighthouse does at max_v_l, may cut their moments off; raise that cap"
+    )
+    return count
 
 
-def _trial(files: Splits, cfg: Any, shifts: Sequence[float] | None, top_n: int = 5) -> Trial:
-    """Systems are scored on the test splits with labels, or else on val, or else on train."""
+class _Labels(Splits):
+    """Annotation files whose durations may come from the videos. Train's may stay unknown."""
 
-    @cache
-    def media(split: str) -> Media:
-        dataset = build_dataset(cfg, split)
-        dataset.cache_mb = 0
-        return features_of(dataset)
+    videos: VideoFolder | None = None
 
-    names = [name for name in files.test_names if files.has_labels(name)]
-    fitting = [name for name in files.names if name not in files.test_names]
-    if not names and not fitting:
-        raise no_labels(files.file(files.names[-1]))
-    for name in [name for name in files.test_names if name not in names]:
-        warn(f"the split {name!r} has no labels, and is left out")
-    splits = {name: files.read(name) for name in files.names if files.has_labels(name)}
-    return Trial(splits, names or fitting[-1:], media, shifts or (), top_n)
+    def _with_durations(self, path: Path, queries: Sequence[Query]) -> list[Query]:
+        is_train = str(path) == self.files.get("train") and len(self.files) > 1
+        video_ids = {query.video_id for query in queries}
+        if self.videos and (not is_train or all(map(self.videos.find, video_ids))):
+            self.videos.require(video_ids)
+            return [replace(q, duration=self.videos.seconds(q.video_id)) for q in queries]
+        if not is_train:
+            raise no_durations(path)
+        warn(
+            f"{path} gives no durations, so most blind baselines are left out; --durations takes "
+            "a file that has them"
+        )
+        return list(queries)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The data of an audit, with the config's way of scoring and the files that it may read."""
+
+    title: str
+    files: Splits
+    videos: VideoFolder | None
+    paths: Sequence[Path]
+    options: Mapping[str, Any]
+    cfg: Any = None
+
+    @property
+    def train(self) -> list[Query]:
+        return self.files.read("train") if "train" in self.files.names else []
+
+    def trial(self, shifts: Sequence[float] | None, sample: int | None) -> Trial:
+        """Systems are scored on the test splits with labels, or else on val, or else on train."""
+
+        @cache
+        def media(split: str) -> Media:
+            from mmvg_curri.apis.configs import build_dataset
+            from mmvg_curri.apis.probing import features_of
+
+            dataset = build_dataset(self.cfg, split)
+            dataset.cache_mb = 0
+            return features_of(dataset)
+
+        files = self.files
+        names = [name for name in files.test_names if files.has_labels(name)]
+        fitting = [name for name in files.names if name not in files.test_names]
+        if not names and not fitting:
+            raise no_labels(files.file(files.names[-1]))
+        for name in [name for name in files.test_names if name not in names]:
+            warn(f"the split {name!r} has no labels, and is left out")
+        splits = {name: files.read(name) for name in files.names if files.has_labels(name)}
+        splits = {
+            name: rows for name, rows in splits.items() if rows[0].duration != UNKNOWN_DURATION
+        }
+        return Trial(splits, names or fitting[-1:], media, shifts or (), sample=sample)
+
+
+def _open(data: Data, durations: Sequence[str | Path], videos: str | Path | None) -> _Source:
+    folder = None if videos is None else VideoFolder(videos)
+    if isinstance(data, Mapping):
+        paths = {name: str(Path(file).absolute()) for name, file in data.items()}
+        files = _Labels(paths, None, durations=[str(Path(file).absolute()) for file in durations])
+        files.videos = folder
+        return _Source(Path(list(data.values())[-1]).stem, files, folder, files.paths, {})
+    if durations:
+        raise UserError("with a config, name the durations in its dataset.durations")
+    from mmvg_curri.apis.configs import data_source, input_files, load_config, scoring_options
+
+    cfg = data if isinstance(data, Config) else load_config(data)
+    title = Path(cfg.filename or "data").stem
+    return _Source(title, data_source(cfg), folder, input_files(cfg), scoring_options(cfg), cfg)
 
 
 def _options(options: Mapping[str, Any], protocol: str | None) -> dict[str, Any]:
@@ -119,11 +232,30 @@ def _options(options: Mapping[str, Any], protocol: str | None) -> dict[str, Any]
     return {name: getattr(rules, name) for name in OPTIONS}
 
 
+def _shown(qids: Sequence[str | int], trial: Trial) -> list[tuple[str, int]]:
+    """The split and place of each query to draw."""
+    places: dict[str, list[tuple[str, int]]] = {}
+    for split, queries in trial.tests.items():
+        for place, query in enumerate(queries):
+            places.setdefault(plain_id(query.qid), []).append((split, place))
+    for qid in map(plain_id, qids):
+        if qid not in places:
+            among = "sample" if trial.sample else "test splits"
+            near = did_you_mean(qid, places) or f"; their ids are like {next(iter(places))}"
+            raise UserError(f"--show {qid}: no such query in the {among}{near}")
+    return [place for qid in qids for place in places[plain_id(qid)]]
+
+
 def _system(name: str, given: Audited, cfg: Config | None) -> System:
     if isinstance(given, ProbePredictions):
         return given
     if not callable(given) and not isinstance(given, str | Path):
         return PredictionFiles(given)
     if cfg is None:
-        raise UserError(f"{name}: needs features, so give a config in place of annotations")
+        raise UserError(
+            f"{name}: needs features, so give a config in place of annotations; a function of "
+            "video files goes in --video-function"
+        )
+    from mmvg_curri.apis.probing import Checkpoint
+
     return Function(given) if callable(given) else Checkpoint((given,), cfg)

@@ -15,6 +15,8 @@ from mmvg_curri.audit.systems import Answers, Responses, Trial, probe
 from mmvg_curri.datasets.batch import collate_queries
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.debias import CropVideo, PadVideo, RollVideo
+from mmvg_curri.evaluation.absence import false_pairs
+from mmvg_curri.evaluation.data_report import note_on_grid
 from mmvg_curri.inference.calibration import Sample, moved, unchanged
 from mmvg_curri.inference.loading import load_grounder, predict, prior_weight
 from mmvg_curri.models import Grounder
@@ -30,37 +32,50 @@ def features_of(dataset: GroundingDataset) -> Features:
     return Features(dataset.queries, dataset.splits.streams)
 
 
-def _samples(dataset: GroundingDataset, cases: Iterable[edits.Case]) -> Iterator[Sample]:
+def _samples(dataset: GroundingDataset, cases: Iterable[edits.Case | None]) -> Iterator[Sample]:
     """The edited videos, prepared as the dataset prepares its own."""
-    features = features_of(dataset)
-    for query, edit in cases:
-        whole = not edit.pieces
-        yield (
-            query,
-            dataset.clips(edit.video_id) if whole else dataset.prepare(features.render(edit)),
+    features, names = features_of(dataset), {}  # type: ignore[var-annotated]
+    for query, edit in filter(None, cases):
+        clips = (
+            dataset.prepare(features.render(edit)) if edit.pieces else dataset.clips(edit.video_id)
         )
+        # A batch holds one video for each id, and a video's queries may have edits of their own.
+        if names.setdefault(query.video_id, edit) != edit:
+            query = replace(query, video_id=f"{query.video_id}/{query.qid}")
+        yield query, clips
+
+
+def _probed(
+    dataset: GroundingDataset, plan: Callable[..., edits.Case | None], *seconds: float
+) -> Iterator[Sample]:
+    dataset.full_init()
+    probes = edits.Probes(dataset.queries, features_of(dataset))
+    return _samples(dataset, (plan(probes, query, *seconds) for query in dataset.queries))
 
 
 def shuffled(dataset: GroundingDataset) -> Iterator[Sample]:
-    """A split under `edits.shuffled`."""
-    return _samples(dataset, edits.shuffled(dataset.queries, features_of(dataset)))
+    """A split with each video's clips in random order."""
+    return _probed(dataset, edits.Probes.shuffled)
 
 
 def shifted(dataset: GroundingDataset, seconds: float | None = None) -> Iterator[Sample]:
-    """A split under `edits.shifted`, by default with the shorter of the usual shifts."""
+    """A split behind noise, by default the shorter of the usual shifts."""
     seconds = edits.default_shifts(dataset.queries)[0] if seconds is None else seconds
-    return _samples(dataset, edits.shifted(dataset.queries, features_of(dataset), seconds))
+    return _probed(dataset, edits.Probes.shifted, seconds)
 
 
 def absent(dataset: GroundingDataset) -> Iterator[Sample]:
-    """A split under `edits.absent`."""
-    return _samples(dataset, edits.absent(dataset.queries))
+    """A split in which each video is asked a sentence about another."""
+    return _samples(dataset, map(edits.unchanged, false_pairs(dataset.queries)))
 
 
 PROBES: dict[str, Callable[[GroundingDataset], Iterator[Sample]]] = {
     "": unchanged,
     "shuffled": shuffled,
     "shifted": shifted,
+    "delayed": lambda data: _probed(
+        data, edits.Probes.delayed, edits.default_shifts(data.queries)[0]
+    ),
     "rolled": lambda dataset: moved(dataset, RollVideo()),
     "cropped": lambda dataset: moved(dataset, CropVideo()),
     "padded": lambda dataset: moved(dataset, PadVideo()),
@@ -96,9 +111,15 @@ class Checkpoint:
             model.check_words(dataset)
             dataset.splits.check_extractors(record)
         trial = replace(trial, media=lambda split: features_of(datasets[split]))
-        system = probe(
-            name, trial, lambda cases, split, _: predict(model, _samples(datasets[split], cases))
-        )
+
+        def answer(cases: Iterable[edits.Case], split: str, kind: str = "") -> Answers:
+            listed = list(cases)
+            return [query for query, _ in listed], predict(
+                model, _samples(datasets[split], listed)
+            )[1]
+
+        system = probe(name, trial, answer)
+        system.notes += filter(None, [note_on_grid(sum(trial.tests.values(), []), model)])
         last = datasets[trial.test_names[-1]]
         system.examples = [
             replace(example, score_map=_score_map(model, example.query, last))
@@ -110,7 +131,7 @@ class Checkpoint:
             for weight in sorted({*_PRIOR_WEIGHTS, model.prior.weight}):
                 with prior_weight(model, weight):
                     answers[weight] = {
-                        s: predict(model, unchanged(datasets[s])) for s in trial.tests
+                        s: answer(map(edits.unchanged, trial.tests[s]), s) for s in trial.tests
                     }
             system.prior = {"weight": model.prior.weight, "answers": answers}
         return system

@@ -16,23 +16,29 @@ class Features:
     def __init__(self, queries: Sequence[Query], read: Callable[[str], list[np.ndarray]]) -> None:
         self._durations = {query.video_id: query.duration for query in queries}
         self._read = lru_cache(4)(read)
+        self._counts: dict[str, int] = {}
 
     def blocks(self, video_id: str) -> int:
         """Its number of clips."""
-        return len(self._read(video_id)[0])
+        if video_id not in self._counts:
+            self._counts[video_id] = len(self._read(video_id)[0])
+        return self._counts[video_id]
 
     def render(self, edit: Edit) -> list[np.ndarray]:
         """The edited video's (T', D_i) streams, which a caller must not change."""
         streams, random = self._read(edit.video_id), np.random.default_rng(edit.noise_seed)
-        parts = []
+        step, parts = self._durations[edit.video_id] / len(streams[0]), []
         for video_id, start, end in edit.pieces:
-            source = video_id or edit.video_id
-            rate = self.blocks(source) / self._durations[source]
-            first, last = round(start * rate), round(end * rate)
+            count = round((end - start) / step)
             if video_id is None:
-                parts.append([_noise(stream, last - first, random) for stream in streams])
+                parts.append([_noise(stream, count, random) for stream in streams])
+            elif video_id == edit.video_id:
+                first = round(start / step)
+                parts.append([stream[first : first + count] for stream in streams])
             else:
-                parts.append([stream[first:last] for stream in self._read(source)])
+                shares = (start + (np.arange(count) + 0.5) * step) / self._durations[video_id] % 1
+                clips = (shares * self.blocks(video_id)).astype(int)
+                parts.append([stream[clips] for stream in self._read(video_id)])
         return [np.concatenate(stream) for stream in zip(*parts, strict=True)] or streams
 
 

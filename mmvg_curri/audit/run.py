@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from mmvg_curri.audit.edits import UNCHANGED
+from mmvg_curri.audit.leaks import Seen
 from mmvg_curri.audit.systems import Answers, Responses, System, Trial, blind_systems
-from mmvg_curri.audit.verdict import verdict
+from mmvg_curri.audit.verdict import leads, verdict
+from mmvg_curri.datasets.suspicions import notes_on_answers
 from mmvg_curri.evaluation.intervals import RESAMPLES, bootstrap_means
 from mmvg_curri.evaluation.lengths import balanced_scores, length_groups, split_scores
 from mmvg_curri.evaluation.protocols import scoring
@@ -73,17 +76,74 @@ def _recall_by_bin(queries: Sequence[Query], hits: np.ndarray) -> dict[str, list
 
 
 def run_audit(
-    trial: Trial, systems: Mapping[str, System], cuts: Cuts = None, **options: Any
+    trial: Trial,
+    systems: Mapping[str, System],
+    cuts: Cuts = None,
+    train: Sequence[Query] = (),
+    seen: Mapping[str, Seen] | None = None,
+    **options: Any,
 ) -> tuple[dict[str, Any], list[Responses]]:
-    """The `audit` of named systems beside the blind baselines, and everyone's responses."""
-    blind = blind_systems(trial.splits.get("train", []), trial.tests, trial.top_n)
+    """The `audit` of named systems beside the blind baselines, and everyone's responses.
+
+    Args:
+        train: What the blind baselines are fitted on.
+        seen: By name, other data that the systems were trained on.
+    """
+    blind = blind_systems(train, trial.tests, trial.top_n, scoring(**options))
     if taken := systems.keys() & {system.name for system in blind}:
         raise UserError(f"{min(taken)!r} is a blind baseline; give the system a name of its own")
     # Files first, so that a fault in one shows before any model has run.
     order = sorted(systems, key=lambda name: systems[name].runs)
     done = {name: systems[name].respond(name, trial) for name in order}
     everyone = [done[name] for name in systems] + blind
-    return audit(trial.splits, everyone, cuts, **options), everyone
+    report = audit({**trial.splits, **trial.tests}, everyone, cuts, **options)
+    report["sample"] = trial.sample
+    if not train and systems:
+        report["notes"].append("without a train split, the stronger blind baselines are left out")
+    own_train = {"the train split": Seen.of(train)} if train and "train" not in trial.tests else {}
+    _add_leaks(report, trial.tests, everyone, own_train | dict(seen or {}), options)
+    return report, everyone
+
+
+def _add_leaks(
+    report: dict[str, Any],
+    tests: Mapping[str, Sequence[Query]],
+    systems: Sequence[Responses],
+    seen: Mapping[str, Seen],
+    options: Mapping[str, Any],
+) -> None:
+    """Count the test videos that each source holds, and score the rest apart."""
+    report["leaks"] = [
+        {"source": name, "split": split, **source.count(queries)}
+        for name, source in seen.items()
+        for split, queries in tests.items()
+    ]
+    for leak in report["leaks"]:
+        if leak["videos"]:
+            report["notes"].append(
+                "{source} holds {videos:,} of the {of_videos:,} videos of {split}, with "
+                "{queries:,} of its {of_queries:,} queries ({same_queries:,} word for word), so a "
+                "model trained on it has seen them".format(**leak)
+            )
+    for split, queries in tests.items():
+        leaked = np.array([any(source.has_video(q) for source in seen.values()) for q in queries])
+        for system, entry in zip(systems, report["systems"], strict=True):
+            if leaked.any() and split in system.answers:
+                scores = _scores(system, split, queries, options)
+                for name, rows in (("seen", leaked), ("unseen", ~leaked)):
+                    if part := [query for query, kept in zip(queries, rows, strict=True) if kept]:
+                        estimate = _estimate(part, {m: v[rows] for m, v in scores.items()}, None, 0)
+                        entry.setdefault(name, {})[split] = estimate.as_json()
+
+
+def _scores(
+    system: Responses, split: str, queries: Sequence[Query], options: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    scores = query_scores(queries, system.answers[split], **options)
+    for metric, answers in system.fitted.items():
+        fitted = query_scores(queries, answers[split], **options)
+        scores |= {name: fitted[name] for name in (metric, f"d{metric}") if name in fitted}
+    return within_reach(scores, system.most_answers)
 
 
 def audit(
@@ -106,12 +166,16 @@ def audit(
     for system in systems:
         by_split, bins, most = {}, {}, system.most_answers
         for split, ranked in system.answers.items():
-            scores = within_reach(query_scores(splits[split], ranked, **options), most)
+            scores = _scores(system, split, splits[split], options)
             if system.kind != "blind":
                 notes = notes_on(splits[split], ranked, most, **options)
+                if any(system.texts.values()):
+                    texts = [system.texts.get((split, UNCHANGED, q.qid)) for q in splits[split]]
+                    notes += notes_on_answers(ranked, texts)
                 report["notes"] += [f"{system.name} on {split}: {note}" for note in notes]
             by_split[split] = _estimate(splits[split], scores, cuts, seed=list(splits).index(split))
             bins[split] = _recall_by_bin(splits[split], scores["R1@0.5"])
+        report["notes"] += [f"{system.name}: {note}" for note in system.notes]
         if "iid" in by_split and "ood" in by_split:
             by_split["gap"] = by_split["iid"] - by_split["ood"]
         estimates[system.name] = by_split
@@ -140,6 +204,8 @@ def audit(
     ]
     blind = [system for system in systems if system.kind == "blind"]
     report["verdicts"] = {s.name: verdict(s, blind, splits, rules) for s in systems if s.changed}
+    unprobed = [system for system in systems if system.kind == "predictions"]
+    report["leads"] = {system.name: leads(system, blind, splits, rules) for system in unprobed}
     return report
 
 

@@ -1,8 +1,9 @@
 """What the audit puts to a system, and the responses that it gets back."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,12 +11,14 @@ import numpy as np
 
 from mmvg_curri.audit import edits
 from mmvg_curri.audit.edits import ABSENT, UNCHANGED, Case, Media
-from mmvg_curri.datasets.predictions import read_predictions, split_of
+from mmvg_curri.datasets.predictions import Clock, read_answers, split_of
 from mmvg_curri.evaluation import absence
-from mmvg_curri.evaluation.baselines import BlindBaselines
+from mmvg_curri.evaluation.baselines import Baseline, BlindBaselines
+from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.evaluation.recall import query_scores
 from mmvg_curri.structures import Query, Ranked
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, some
+from mmvg_curri.utils.files import fingerprint
 
 # Queries, with labels that followed their video's edit, and a system's answer to each.
 Answers = tuple[list[Query], list[Ranked]]
@@ -31,6 +34,9 @@ class Trial:
         media: Gives a split's videos.
         shifts: The seconds of the shifted probes, if the user chose them.
         top_n: How many of a query's windows are scored.
+        clock: What the numbers count in the answers of functions and files.
+        sample: Test on only about this many queries, of whole videos.
+        brief: For slow systems: one shift by default, and no absent probe.
     """
 
     splits: Mapping[str, list[Query]]
@@ -38,34 +44,60 @@ class Trial:
     media: Callable[[str], Media]
     shifts: Sequence[float] = ()
     top_n: int = 5
+    clock: Clock = Clock()
+    sample: int | None = None
+    brief: bool = False
 
     def __post_init__(self) -> None:
         if not all(seconds > 0 for seconds in self.shifts):
             raise UserError(f"shifts are seconds above 0, got {list(self.shifts)}")
+        if self.sample is not None and self.sample < 1:
+            raise UserError(f"a sample takes at least 1 query, got {self.sample}")
 
-    @property
+    @cached_property
     def tests(self) -> dict[str, list[Query]]:
-        """The queries of each test split."""
-        return {name: self.splits[name] for name in self.test_names}
+        """The queries of each test split, or its share of the sample."""
+        total = sum(len(self.splits[name]) for name in self.test_names)
+        share = (self.sample or total) / total
+        return {name: _sampled(self.splits[name], share) for name in self.test_names}
 
     @property
     def probed_names(self) -> list[str]:
-        """The splits that a running system answers: val, if there is one, and the tests."""
+        """The splits that a running system answers: the tests, and val for the absent probe."""
         if "train" in self.test_names:
             raise UserError("the data has no val or test split to probe a model on")
-        return list(dict.fromkeys(["val"] * ("val" in self.splits) + [*self.test_names]))
+        val = ["val"] * ("val" in self.splits and not self.brief)
+        return list(dict.fromkeys([*val, *self.test_names]))
 
     def copies(self) -> Iterator[tuple[str, str, Iterator[Case]]]:
-        """Each split's and probe's name with its cases. Val serves only the absent threshold."""
-        shifts = self.shifts or edits.default_shifts(sum(self.tests.values(), []))
+        """Each split's and probe's name with its cases."""
+        usual = edits.default_shifts([q for name in self.test_names for q in self.splits[name]])
+        shifts = self.shifts or usual[: 1 if self.brief else 2]
         for name in self.probed_names:
-            queries, media = self.splits[name], self.media(name)
-            yield name, UNCHANGED, edits.unchanged(queries)
+            queries = self.tests.get(name, self.splits[name])
+            probes = edits.Probes(self.splits[name], self.media(name))
+            plans: dict[str, Callable[[Query], Case | None]] = {UNCHANGED: edits.unchanged}
             if name in self.test_names:
-                yield name, edits.SHUFFLED, edits.shuffled(queries, media)
-                for seconds in dict.fromkeys(shifts):
-                    yield name, edits.shift_name(seconds), edits.shifted(queries, media, seconds)
-            yield name, ABSENT, edits.absent(queries)
+                plans[edits.SHUFFLED] = probes.shuffled
+                plans |= {edits.shift_name(s): partial(probes.shifted, seconds=s) for s in shifts}
+                plans[edits.shift_name(usual[0], edits.DELAYED)] = partial(
+                    probes.delayed, seconds=usual[0]
+                )
+                plans |= {edits.ERASED: probes.erased, edits.PLACEBO: probes.placebo}
+            for kind, plan in plans.items():
+                yield name, kind, filter(None, map(plan, queries))
+            if not self.brief:
+                yield name, ABSENT, map(edits.unchanged, absence.false_pairs(queries))
+
+
+def _sampled(queries: list[Query], share: float) -> list[Query]:
+    """Whole videos, in an order that a hash sets, so that a larger sample holds a smaller one."""
+    counts, kept, total = Counter(query.video_id for query in queries), set(), 0
+    for video_id in sorted(counts, key=fingerprint):
+        if total < share * len(queries) - 1e-9:
+            kept.add(video_id)
+            total += counts[video_id]
+    return [query for query in queries if query.video_id in kept]
 
 
 @dataclass
@@ -89,6 +121,11 @@ class Responses:
         probes: By split and probe, figures for the report that are no scores of `changed`.
         prior: A checkpoint's own prior ``weight``, and its ``answers`` by weight and split.
         most_answers: Set for a checkpoint, which gives only so many.
+        fitted: By metric, the answers of a blind baseline that is fitted for each.
+        texts: By split, probe and query id, its words, if it answers in words.
+        blocks: By video, the number of blocks that the probes cut it into.
+        failed: The split and id of each query for which a call raised an error.
+        notes: What a reader of its scores should know, a sentence each.
     """
 
     name: str
@@ -99,6 +136,11 @@ class Responses:
     changed: dict[str, dict[str, Answers]] = field(default_factory=dict)
     prior: dict[str, Any] = field(default_factory=dict)
     most_answers: int | None = None
+    fitted: dict[str, dict[str, list[Ranked]]] = field(default_factory=dict)
+    texts: Mapping[Any, str | None] = field(default_factory=dict)
+    blocks: Mapping[str, int] = field(default_factory=dict)
+    failed: set[tuple[str, str | int]] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
 
 
 class System(Protocol):
@@ -116,25 +158,47 @@ class System(Protocol):
 
 @dataclass(frozen=True)
 class PredictionFiles:
-    """A system's answers on the unchanged videos, in one file for each split."""
+    """A system's answers on the unchanged videos, in one file for each split.
 
-    paths: Sequence[str | Path]
+    Attributes:
+        files: Each a path, or ``SPLIT=PATH`` where its rows do not tell the split.
+    """
+
+    files: Sequence[str | Path]
     runs = False
 
+    @property
+    def paths(self) -> list[str | Path]:
+        """The files that it reads."""
+        return [file if Path(file).exists() else str(file).split("=", 1)[-1] for file in self.files]
+
     def respond(self, name: str, trial: Trial) -> Responses:
-        """Read them."""
-        if not self.paths:
+        """Read them. With a sample, a file need answer only that."""
+        if not self.files:
             raise UserError(f"{name}: the list of prediction files is empty")
-        system, tests = Responses(name, "predictions", {}), trial.tests
-        for path in self.paths:
-            split = split_of(path, tests)
-            if split in system.answers:
+        answers: dict[str, list[Ranked]] = {}
+        texts: dict[Any, str | None] = {}
+        for file, path in zip(self.files, self.paths, strict=True):
+            split = split_of(path, trial.splits) if file == path else str(file).partition("=")[0]
+            if split not in trial.tests:
+                scored = ", ".join(trial.tests)
+                raise UserError(f"{path}: holds answers for {split}; the audit scores {scored}")
+            if split in answers:
                 raise UserError(
                     f"{path}: a second file for {split}; repeat --predictions for each system"
                 )
-            system.answers[split] = read_predictions(path, tests[split])
-        system.examples = extreme_examples(split, tests[split], system.answers[split])
-        return system
+            read = read_answers(path, trial.splits[split], trial.clock, partial=bool(trial.sample))
+            ranked = {
+                query.qid: moments for query, moments in zip(read.queries, read.ranked, strict=True)
+            }
+            if missing := [query.qid for query in trial.tests[split] if query.qid not in ranked]:
+                raise UserError(f"{path}: no prediction for queries of the sample: {some(missing)}")
+            answers[split] = [ranked[query.qid] for query in trial.tests[split]]
+            texts |= {
+                (split, UNCHANGED, q.qid): t for q, t in zip(read.queries, read.texts, strict=True)
+            }
+        examples = extreme_examples(split, trial.tests[split], answers[split])
+        return Responses(name, "predictions", answers, examples=examples, texts=texts)
 
 
 def probe(
@@ -144,17 +208,35 @@ def probe(
     answers: dict[str, dict[str, Answers]] = defaultdict(dict)
     for split, kind, cases in trial.copies():
         answers[split][kind] = answer(cases, split, kind)
-    return probed_system(name, answers, trial.test_names)
+    system = probed_system(name, answers, trial.test_names)
+    system.blocks = {
+        query.video_id: trial.media(split).blocks(query.video_id)
+        for split, queries in trial.tests.items()
+        for query in queries
+    }
+    return system
 
 
 def blind_systems(
-    train: Sequence[Query], tests: Mapping[str, Sequence[Query]], top_n: int = 5
+    train: Sequence[Query],
+    tests: Mapping[str, Sequence[Query]],
+    top_n: int = 5,
+    rules: Scoring = Scoring(),  # noqa: B008
 ) -> list[Responses]:
-    """Every blind baseline's answers."""
-    return [
-        Responses(name, "blind", {split: answer(queries) for split, queries in tests.items()})
-        for name, answer in BlindBaselines(train, top_n).by_name.items()
-    ]
+    """Every blind baseline's answers. The fitted ones answer anew for each metric of `rules`."""
+    baselines = BlindBaselines(train, top_n, rules)
+
+    def answers(baseline: Baseline) -> dict[str, list[Ranked]]:
+        return {split: baseline(queries) for split, queries in tests.items()}
+
+    systems = {
+        name: Responses(name, "blind", answers(ask)) for name, ask in baselines.by_name.items()
+    }
+    for threshold in [*(least for least in rules.thresholds if least != 0.5), None]:
+        metric = "mIoU" if threshold is None else f"R1@{threshold}"
+        for name, ask in baselines.fitted_for(threshold).items():
+            systems[name].fitted[metric] = answers(ask)
+    return list(systems.values())
 
 
 def probed_system(
@@ -168,7 +250,7 @@ def probed_system(
         threshold = absence.threshold_between(val[UNCHANGED][1], val[ABSENT][1])
     system = Responses(name, "model", {})
     for split in tests:
-        changed = system.changed[split] = dict(answers[split])
+        changed = system.changed[split] = {k: copy for k, copy in answers[split].items() if copy[0]}
         queries, system.answers[split] = changed.pop(UNCHANGED)
         _, false = changed.pop(ABSENT, ([], []))
         system.probes[split] = {}

@@ -2,23 +2,43 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmvg_curri.audit.edits import SHIFTED, SHUFFLED
+from mmvg_curri.audit.edits import DELAYED, ERASED, PLACEBO, SHIFTED, SHUFFLED
+from mmvg_curri.audit.power import oracle_answers
 from mmvg_curri.audit.systems import Responses
 from mmvg_curri.evaluation.intervals import bootstrap_means
 from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.evaluation.recall import query_scores
+from mmvg_curri.moments.iou import temporal_iou
 from mmvg_curri.structures import Query, Ranked
 
-METRIC = "R1@0.5"
+METRIC, SOFT_METRIC = "R1@0.5", "mIoU"
 # Below this, a bootstrap over videos gives intervals that are too narrow to trust.
 FEWEST_VIDEOS = 20
-# A loss is next to nothing if it is surely below the larger of these.
-_NEGLIGIBLE_POINTS, _NEGLIGIBLE_SHARE = 2.0, 0.1
+# Below this recall, hits are too rare to judge by.
+_LOW_RECALL = 5.0
+# A drop is negligible if it is surely below this share of what a perfect watcher's would be.
+_NEGLIGIBLE_SHARE = 0.1
+# A probe has power if a system that knows the labels loses this share of its score.
+_LEAST_POWER = 0.25
+# Answers with this IoU are the same, and this share of them may differ by chance.
+_SAME_IOU, _FEW_CHANGES = 0.99, 0.02
 _OURS = Scoring()
+_HEADLINES = {
+    True: "It watches the video.",
+    False: "It does not watch the video.",
+    None: "We cannot tell whether it watches the video.",
+}
+
+
+class _Finding(NamedTuple):
+    """A sentence, and whether it is good news, bad news or (None) neither."""
+
+    text: str
+    good: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +56,112 @@ class _Comparison:
         return f"{sign * self.lead + 0.0:+.1f}, 95% interval {low + 0.0:+.1f} to {high + 0.0:+.1f}"
 
 
+class _Evidence:
+    """A system's answers on its test splits pooled, without the queries whose calls failed.
+
+    Scores are (Q, 2) arrays of both metrics, with NaN for a query that a probe left out.
+    """
+
+    def __init__(self, system: Responses, splits: Mapping[str, Sequence[Query]], rules: Scoring):
+        self.system, self.rules = system, rules
+        keys = [(split, query.qid) for split in system.answers for query in splits[split]]
+        self._kept = [place for place, key in enumerate(keys) if key not in system.failed]
+        self._places = {keys[place]: row for row, place in enumerate(self._kept)}
+        self.queries = self._pooled(splits)
+        self.answers = self._pooled(system.answers)
+        self.videos = np.array([query.video_id for query in self.queries])
+        self.scores = self.score(self.queries, self.answers)
+        self.means = self.scores.mean(axis=0) if self.queries else np.zeros(2)
+        self.column = int(self.means[0] < _LOW_RECALL)
+        self.metric = (METRIC, SOFT_METRIC)[self.column]
+
+    def _pooled(self, by_split: Mapping[str, Sequence[Any]]) -> list[Any]:
+        rows = [row for split in self.system.answers for row in by_split[split]]
+        return [rows[place] for place in self._kept]
+
+    def score(self, queries: Sequence[Query], ranked: Sequence[Ranked]) -> np.ndarray:
+        if not queries:
+            return np.zeros((0, 2))
+        found = query_scores(queries, ranked, [1], [0.5], self.rules.clip, self.rules.inclusive)
+        return np.stack([found[METRIC], found[SOFT_METRIC]], axis=1)
+
+    def of_blind(self, other: Responses) -> np.ndarray:
+        by_metric = [other.fitted.get(metric, other.answers) for metric in (METRIC, SOFT_METRIC)]
+        scores = [self.score(self.queries, self._pooled(answers)) for answers in by_metric]
+        return np.stack([scores[0][:, 0], scores[1][:, 1]], axis=1)
+
+    def cases(self, kind: str) -> list[tuple[int, Query, Ranked]]:
+        """The row, the edited query and the answer, for every probe of a kind."""
+        return [
+            (self._places[split, query.qid], query, moments)
+            for split, copies in self.system.changed.items()
+            for name, copy in copies.items()
+            for query, moments in zip(*copy, strict=True)
+            if name.split()[0] == kind and (split, query.qid) in self._places
+        ]
+
+    def under(self, kind: str) -> np.ndarray:
+        """The scores under a probe, as means over its copies."""
+        sums, counts = np.zeros_like(self.scores), np.zeros((len(self.scores), 1))
+        if cases := self.cases(kind):
+            rows, queries, ranked = zip(*cases, strict=True)
+            np.add.at(sums, list(rows), self.score(queries, ranked))
+            np.add.at(counts, list(rows), 1)
+        return sums / np.where(counts, counts, np.nan)
+
+    def changed(self, *kinds: str) -> float:
+        """The share of best answers that these probes change."""
+        cases = [case for kind in kinds for case in self.cases(kind)]
+        pairs = [(self.answers[row], moments) for row, _, moments in cases]
+        tops = [[moments[0][:2] if len(moments) else (0, 0) for moments in pair] for pair in pairs]
+        before, after = np.reshape(tops, (-1, 2, 2)).swapaxes(0, 1)
+        same = (temporal_iou(before, after) > _SAME_IOU) | (before == after).all(axis=1)
+        return float(1 - same.mean()) if cases else 0.0
+
+    def compare(self, first: np.ndarray, others: Sequence[np.ndarray]) -> list[list[_Comparison]]:
+        """`first`'s lead over each of the `others`, in both metrics. None has a query: no list."""
+        rows = ~np.isnan(first + others[0]).any(axis=1)
+        if not rows.any():
+            return [[] for _ in others]
+        leads = np.hstack([(first - other)[rows] for other in others])
+        bounds = np.percentile(
+            bootstrap_means(leads, self.videos[rows].tolist()), [2.5, 97.5], axis=0
+        )
+        table = np.vstack([np.hstack(others)[rows].mean(axis=0), leads.mean(axis=0), bounds])
+        found = [_Comparison(*column) for column in table.T.tolist()]
+        return [found[start : start + 2] for start in range(0, len(found), 2)]
+
+    def power(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """(2,) the share of its score that a system which knows the labels loses."""
+        whole = before.mean(axis=0)
+        return (whole - after.mean(axis=0)) / np.maximum(whole, 1e-9)
+
+    def judge(self, drop: Sequence[_Comparison], power: np.ndarray) -> tuple[bool | None, str]:
+        """Whether the score falls, holds (False) or may do either (None), and the figures."""
+        columns = range(self.column, 2)
+        margins = _NEGLIGIBLE_SHARE * self.means * np.maximum(power, _LEAST_POWER)
+        unsure = [c for c in columns if drop[c].high >= margins[c] and drop[c].high > 0]
+        falling = [c for c in unsure if drop[c].low > 0]
+        shown = (falling or unsure or columns)[0]
+        name = "it scores" if shown == self.column else f"its {SOFT_METRIC} is"
+        figures = f"{name} {drop[shown].score:.1f} ({drop[shown].difference(-1)})."
+        return bool(falling) or (None if unsure else False), figures
+
+
+def leads(
+    system: Responses,
+    blind: Sequence[Responses],
+    splits: Mapping[str, Sequence[Query]],
+    rules: Scoring = _OURS,
+) -> dict[str, Any]:
+    """What can be said without probes: the score, and the lead over the blind baselines."""
+    evidence = _Evidence(system, splits, rules)
+    baselines, finding = _against_blind(evidence, blind)
+    probes = "Whether it watches the video takes probes: give a function, or use --write-probes."
+    findings = [*_opening(evidence), finding, _Finding(probes)]
+    return _as_json(evidence, [], findings) | {"beats_blind": finding.good, "blind": baselines}
+
+
 def verdict(
     system: Responses,
     blind: Sequence[Responses],
@@ -44,86 +170,175 @@ def verdict(
 ) -> dict[str, Any]:
     """A probed system's ``text``, whether it ``watches``, and the figures behind both.
 
-    ``watches`` is True where it beats every blind baseline on its test splits pooled and falls
-    when shuffled, False where shuffling costs it next to nothing, and otherwise None.
+    ``watches`` is True where it beats every blind baseline and falls when the moment is shuffled
+    or erased, False where neither matters to it though they could, and otherwise None.
     """
-    queries = [query for split in system.answers for query in splits[split]]
-    videos = [query.video_id for query in queries]
-
-    def score_of(queries: Sequence[Query], ranked: Sequence[Ranked]) -> np.ndarray:
-        return query_scores(queries, ranked, clip=rules.clip, inclusive=rules.inclusive)[METRIC]
-
-    def hits(other: Responses) -> np.ndarray:
-        ranked = [moments for split in system.answers for moments in other.answers[split]]
-        return score_of(queries, ranked)
-
-    def hits_when(change: str) -> np.ndarray:
-        by_split = [
-            [score_of(*answers) for name, answers in copies.items() if name.startswith(change)]
-            for copies in system.changed.values()
-        ]
-        return np.concatenate([np.mean(copies, axis=0) for copies in by_split])
-
-    system_hits = hits(system)
-    others = np.stack([hits_when(SHUFFLED), hits_when(SHIFTED), *map(hits, blind)], axis=1)
-    leads = system_hits[:, None] - others
-    bounds = np.percentile(bootstrap_means(leads, videos), [2.5, 97.5], axis=0)
-    table = np.vstack([others.mean(axis=0), leads.mean(axis=0), bounds]).T.tolist()
-    shuffled, shifted, *rest = (_Comparison(*row) for row in table)
-    baselines = {other.name: row for other, row in zip(blind, rest, strict=True)}
-    score = float(system_hits.mean())
-    opening = f"Its {METRIC} is {score:.1f} on {' and '.join(system.answers)}"
-    opening += " together." if len(system.answers) > 1 else "."
-    if (count := len(set(videos))) < FEWEST_VIDEOS:
-        watches = None
-        sentences = [
+    evidence = _Evidence(system, splits, rules)
+    baselines, beats = _against_blind(evidence, blind)
+    drops = {
+        kind: evidence.compare(evidence.scores, [evidence.under(kind)])[0]
+        for kind in (SHUFFLED, SHIFTED, DELAYED)
+    }
+    drops[ERASED] = evidence.compare(evidence.under(PLACEBO), [evidence.under(ERASED)])[0]
+    watches, findings = None, _opening(evidence)
+    if (count := len(set(evidence.videos))) < FEWEST_VIDEOS:
+        headline = (
             f"We cannot tell whether it watches the video: a verdict needs {FEWEST_VIDEOS} test "
-            f"videos, and there are {count}.",
-            opening,
-        ]
+            f"videos, and there are {count}."
+        )
+    elif not any(map(len, evidence.answers)):
+        headline, findings = (
+            "It gave no answers, so we cannot tell whether it watches the video.",
+            [],
+        )
     else:
-        margin = max(_NEGLIGIBLE_POINTS, _NEGLIGIBLE_SHARE * score)
-        beats, beats_text = _against_blind(baselines)
-        falls, falls_text = _under_change(shuffled, margin, "the clips are shuffled")
-        watches = False if falls is False else (beats and falls) or None
-        headline = {
-            True: "It watches the video.",
-            False: "It does not watch the video.",
-            None: "We cannot tell whether it watches the video.",
-        }[watches]
-        shift_text = _under_change(shifted, margin, "the video is shifted")[1]
-        sentences = [headline, opening, beats_text, falls_text, shift_text]
-    return {
-        "text": " ".join(sentences),
+        watches, headline, probed = _by_probes(evidence, drops, beats.good)
+        findings += [beats, *probed, *_when_moved(evidence, drops)]
+    figures = {
+        kind: asdict(drop[evidence.column]) if drop else None for kind, drop in drops.items()
+    }
+    return _as_json(evidence, [headline], findings) | {
         "watches": watches,
-        "metric": METRIC,
-        "score": score,
-        "blind": {name: asdict(row) for name, row in baselines.items()},
-        "shuffled": asdict(shuffled),
-        "shifted": asdict(shifted),
+        "blind": baselines,
+        **figures,
     }
 
 
-def _against_blind(baselines: Mapping[str, _Comparison]) -> tuple[bool | None, str]:
+def _as_json(evidence: _Evidence, headline: list[str], findings: list[_Finding]) -> dict[str, Any]:
+    return {
+        "text": " ".join([*headline, *(finding.text for finding in findings)]),
+        "headline": "".join(headline),
+        "findings": [finding._asdict() for finding in findings],
+        "metric": evidence.metric,
+        "score": float(evidence.means[evidence.column]),
+    }
+
+
+def _opening(evidence: _Evidence) -> list[_Finding]:
+    system, (recall, iou) = evidence.system, evidence.means
+    text = f"Its {METRIC} is {recall:.1f} on {' and '.join(system.answers)}"
+    text += " together." if len(system.answers) > 1 else "."
+    if evidence.column:
+        text += (
+            f" That is too low to tell at this threshold, so we go by its {SOFT_METRIC}, which is "
+            f"{iou:.1f}."
+        )
+    findings = [_Finding(text)]
+    count = len(evidence.answers)
+    if (empty := sum(not len(moments) for moments in evidence.answers)) > count / 10:
+        findings.append(_Finding(f"It gave no answer to {empty} of {count} queries.", False))
+    if failed := len(system.failed):
+        findings.append(_Finding(f"{failed} queries are left out, since a call raised an error."))
+    return findings
+
+
+def _against_blind(evidence: _Evidence, blind: Sequence[Responses]) -> tuple[dict, _Finding]:
+    if not evidence.queries or not blind:
+        return {}, _Finding("There is no blind baseline to compare it with.")
+    compared = evidence.compare(evidence.scores, [evidence.of_blind(other) for other in blind])
+    rows = {other.name: both[evidence.column] for other, both in zip(blind, compared, strict=True)}
+
     def named(name: str, comma: str = "") -> str:
-        row = baselines[name]
-        return f'"{name}"{comma} scores {row.score:.1f} (difference {row.difference()}).'
+        return (
+            f'"{name}"{comma} scores {rows[name].score:.1f} (difference {rows[name].difference()}).'
+        )
 
-    unbeaten = [name for name, row in baselines.items() if row.high <= 0]
-    unsure = [name for name, row in baselines.items() if row.low <= 0]
-    best = max(unbeaten or unsure or baselines, key=lambda name: baselines[name].score)
+    unbeaten = [name for name, row in rows.items() if row.high <= 0]
+    unsure = [name for name, row in rows.items() if row.low <= 0]
+    best = max(unbeaten or unsure or rows, key=lambda name: rows[name].score)
     if unbeaten:
-        return False, f"It does not beat every blind baseline: {named(best)}"
-    if unsure:
-        return None, f"We cannot tell whether it beats every blind baseline: {named(best)}"
-    return True, f"It beats every blind baseline: the best one, {named(best, ',')}"
+        finding = _Finding(f"It does not beat every blind baseline: {named(best)}", False)
+    elif unsure:
+        finding = _Finding(f"We cannot tell whether it beats every blind baseline: {named(best)}")
+    else:
+        finding = _Finding(f"It beats every blind baseline: the best one, {named(best, ',')}", True)
+    return {name: asdict(row) for name, row in rows.items()}, finding
 
 
-def _under_change(row: _Comparison, margin: float, change: str) -> tuple[bool | None, str]:
-    """Whether the score falls, holds (False) or may do either (None), and the sentence."""
-    figures = f"it scores {row.score:.1f} ({row.difference(-1)})."
-    if row.high < margin:
-        return False, f"It holds when {change}, losing next to nothing: {figures}"
-    if row.low > 0:
-        return True, f"It falls when {change}: {figures}"
-    return None, f"We cannot tell whether it falls or holds when {change}: {figures}"
+def _by_probes(
+    evidence: _Evidence, drops: Mapping[str, list[_Comparison]], beats: bool | None
+) -> tuple[bool | None, str, list[_Finding]]:
+    """``watches`` and the headline, with the findings of shuffling and of erasing."""
+    oracle = oracle_answers(evidence.queries, evidence.system.blocks)
+    power = evidence.power(*(evidence.score(evidence.queries, ranked) for ranked in oracle))
+    falls, figures = evidence.judge(drops[SHUFFLED], power)
+    if not falls and power[evidence.column] < _LEAST_POWER:
+        falls = None
+        shuffled = _Finding(
+            "Shuffling hardly changes these videos, as when the moments cover most of them: even "
+            f"a system that knows the labels would lose only {max(power[evidence.column], 0):.0%} "
+            "of its score."
+        )
+    else:
+        shuffled = _under_change(falls, "the clips are shuffled", figures, falls)
+    needs_moment, erased = _when_erased(evidence, drops[ERASED])
+    by_order, by_content = evidence.changed(SHUFFLED), evidence.changed(ERASED, PLACEBO)
+    watches: bool | None
+    if not falls and by_order <= _FEW_CHANGES and by_content > 3 * by_order:
+        if falls is None:  # Shuffling had no power, so nothing is known of the order.
+            watches = bool(beats and needs_moment) or None
+            return watches, _HEADLINES[watches], [shuffled, erased]
+        finding = _Finding(
+            f"Shuffling the clips changes {by_order:.0%} of its answers, and replacing some of "
+            f"them changes {by_content:.0%}.",
+            False,
+        )
+        return None, "It uses the video, but not its order.", [finding]
+    if falls or (falls is None and needs_moment):
+        watches = beats or None
+    elif falls is False:
+        watches = None if needs_moment else False
+    else:
+        # Erasing can speak alone, where no answer ever changes.
+        watches = False if needs_moment is False and not by_order + by_content else None
+    return watches, _HEADLINES[watches], [shuffled, erased]
+
+
+def _when_erased(evidence: _Evidence, drop: list[_Comparison]) -> tuple[bool | None, _Finding]:
+    """Whether erasing the moment costs more than the placebo does."""
+    cases = evidence.cases(ERASED)
+    if (count := len({query.video_id for _, query, _ in cases})) < FEWEST_VIDEOS:
+        return None, _Finding(
+            f"The erased probe ran on {count} videos, which is too few to tell anything."
+        )
+    falls, figures = evidence.judge(drop, np.ones(2))
+    change = "the moment is erased rather than other footage"
+    if len(cases) < len(evidence.queries):
+        change += f", on the {len(cases)} queries whose video has room for both"
+    return falls, _under_change(falls, change, figures, falls)
+
+
+def _when_moved(evidence: _Evidence, drops: Mapping[str, list[_Comparison]]) -> list[_Finding]:
+    """The findings of putting footage, and noise, in front. Only footage is judged."""
+    findings = []
+    if cases := evidence.cases(DELAYED):
+        staying = [evidence.queries[row].clipped_windows for row, _, _ in cases]
+        after = evidence.score([query for _, query, _ in cases], staying)
+        power = evidence.power(np.full_like(after, 100), after)
+        falls, figures = evidence.judge(drops[DELAYED], power)
+        change = "the video is delayed by other footage"
+        if falls is False and power[evidence.column] < _LEAST_POWER:
+            findings += [_Finding(f"The moments are too long to show what happens when {change}.")]
+        else:
+            findings += [
+                _under_change(falls, change, figures, None if falls is None else not falls)
+            ]
+    if cases := evidence.cases(SHIFTED):
+        still = sum(query.duration == evidence.queries[row].duration for row, query, _ in cases)
+        row = drops[SHIFTED][evidence.column]
+        text = (
+            f"Behind Gaussian noise it scores {row.score:.1f} ({row.difference(-1)}), which we do "
+            "not judge: a detector may fire on noise."
+        )
+        if still > len(cases) / 2:
+            text = "Nothing was shifted by the noise probe: its --shifts round to no clips."
+        findings += [_Finding(text)]
+    return findings
+
+
+def _under_change(falls: bool | None, change: str, figures: str, good: bool | None) -> _Finding:
+    if falls is None:
+        return _Finding(f"We cannot tell whether it falls or holds when {change}: {figures}")
+    if falls:
+        return _Finding(f"It falls when {change}: {figures}", good)
+    return _Finding(f"It holds when {change}, losing next to nothing: {figures}", good)

@@ -1,12 +1,15 @@
 """Say whether models watch the video, and report on their bias and the dataset's."""
 
 import argparse
-import textwrap
 from pathlib import Path
 from typing import Any
 
 from mmvg_curri.cli import options
 from mmvg_curri.utils.errors import UserError, warn
+
+_SCORING_OPTIONS = (
+    "checkpoints function video_function predictions probed names out protocol seen show fps"
+).split()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,12 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="one system's files, one a split; repeat for another system",
+        help="one system's files, one a split, each FILE or SPLIT=FILE; repeat for another system",
     )
     parser.add_argument(
         "--names",
         nargs="+",
-        help="for the checkpoints, then --function, --predictions and --probed",
+        help="for the checkpoints, then --function, --predictions, --probed and --video-function",
     )
     parser.add_argument(
         "--shifts",
@@ -47,13 +50,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="MODULE:NAME",
-        help="(clips, duration, sentence) -> [(start, end, score), ...], in seconds",
+        help="(clips, duration, sentence) -> text, or windows with or without scores",
     )
     parser.add_argument(
         "--write-probes",
         type=Path,
         metavar="FOLDER",
-        help="only write the probes as features and annotations, for a model to run elsewhere",
+        help="only write the probes, for a model that runs elsewhere; with --videos, as videos",
     )
     parser.add_argument(
         "--probed",
@@ -66,12 +69,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_protocol(parser)
     options.add_durations(parser)
     options.add_imports(parser)
+    parser.add_argument("--videos", type=Path, metavar="FOLDER", help="the video files")
+    parser.add_argument(
+        "--video-function",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="MODULE:NAME",
+        help="(path, sentence) -> text or windows; needs --videos",
+    )
+    parser.add_argument(
+        "--sample",
+        type=options.whole_number(1),
+        metavar="N",
+        help="test on about N queries, drawn by video; about 300 give a verdict",
+    )
+    parser.add_argument(
+        "--seen",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="labels or video lists that the systems were trained on",
+    )
+    options.add_unit(parser)
+    parser.add_argument(
+        "--show",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="QID",
+        help="queries for the page to draw",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    """Write the report and print the verdicts, or only write the probes."""
-    from mmvg_curri.apis.auditing import audit, write_probes
-    from mmvg_curri.evaluation.protocols import Scoring
+    """Write the report and print its findings, or only write the probes."""
+    from mmvg_curri.apis.auditing import audit, output_files, write_probes
+    from mmvg_curri.visualization.summary import summary
 
     if bool(args.config) == bool(args.annotations):
         raise UserError("give either a config or --annotations")
@@ -80,27 +115,32 @@ def run(args: argparse.Namespace) -> None:
     options.refuse_overrides(args.cfg_options, {"model": "the checkpoint's own model"})
     options.import_modules(args)
     data: Any = options.config_from(args) if args.config else _annotation_files(args.annotations)
-    systems = _systems(args)
+    given = {name: getattr(args, name) for name in ("shifts", "durations", "videos", "sample")}
     if folder := args.write_probes:
-        if systems or args.out or args.protocol or args.durations or not args.config:
-            raise UserError("--write-probes takes a config, and no systems and no --out")
-        count = write_probes(data, folder, shifts=args.shifts)
-        print(f"wrote {count} queries and their features to {folder}")
-        print(f"Answer them all, then audit with --probed {folder} PREDICTIONS")
+        if any(getattr(args, name) for name in _SCORING_OPTIONS) or args.unit != "seconds":
+            raise UserError(
+                "--write-probes takes the data, and no systems, no scoring and no --out"
+            )
+        count = write_probes(data, folder, **given)
+        print(
+            f"wrote {count} queries and their {'videos' if args.videos else 'features'} to {folder}"
+        )
+        print(f"Answer them all, then put --probed {folder} PREDICTIONS in place of --write-probes")
         return
+    if args.video_function and not args.videos:
+        raise UserError("--video-function needs --videos, the folder of the video files")
+    systems = _systems(args)
     if args.checkpoints:
         options.name_device()
+    last = list(systems)[len(systems) - len(args.video_function) :]
+    on_videos = {name: systems.pop(name) for name in last}
+    given |= {name: getattr(args, name) for name in ("protocol", "seen", "unit", "fps", "show")}
     out = args.out or Path("report.html")
-    given = {"shifts": args.shifts, "protocol": args.protocol, "durations": args.durations}
-    report = audit(data, systems, out=out, **given)
+    report = audit(data, systems, out=out, video_functions=on_videos, **given)
     for note in report["notes"]:
         warn(note)
-    if caption := Scoring(**report["scoring"]).caption:
-        print(caption)
-    for name, verdict in report["verdicts"].items():
-        text = textwrap.fill(verdict["text"], 79, initial_indent="  ", subsequent_indent="  ")
-        print(f"\n{name}\n{text}")
-    print("\n" * bool(report["verdicts"]) + f"wrote {out} and {out.with_suffix('.json')}")
+    page, figures, table, _ = output_files(out).values()
+    print(f"{summary(report)}\n\nwrote {page}, {figures} and {table}")
 
 
 def _annotation_files(items: list[str]) -> dict[str, str]:
@@ -115,13 +155,17 @@ def _systems(args: argparse.Namespace) -> dict[str, Any]:
     from mmvg_curri.audit.probe_files import ProbePredictions
 
     files = [*(paths[0] for paths in args.predictions), *(file for _, file in args.probed)]
-    names = _short_names([*args.checkpoints, *files])
+    names = _short_names(
+        [*args.checkpoints, *(f if Path(f).exists() else f.split("=", 1)[-1] for f in files)]
+    )
     names[len(args.checkpoints) : len(args.checkpoints)] = args.function
+    names += args.video_function
     count, names = len(names), args.names or names
     if len(names) != count or len(set(names)) < count:
         raise UserError(f"the {count} systems each need a name of their own; use --names")
     systems = [*args.checkpoints, *map(import_function, args.function), *args.predictions]
     systems += [ProbePredictions(*pair) for pair in args.probed]
+    systems += map(import_function, args.video_function)
     return dict(zip(names, systems, strict=True))
 
 

@@ -18,8 +18,9 @@ SHAPES = {
 # The mean length of a simulated video in the part "loading".
 _MEAN_CLIPS = {"charades": 180, "activitynet": 120, "tacos": 500}
 PARTS = (
-    "train test full-batch epoch scoring scaling long-video loading extraction answering".split()
-)
+    "train test full-batch epoch scoring scaling long-video loading extraction answering "
+    "probe-videos verdicts"
+).split()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkpoint", help="for the parts long-video and answering")
     parser.add_argument("--json", action="store_true", help="print one object")
     options.add_overrides(parser)
-    parser.add_argument("--video", type=Path, help="for the part extraction, with --model")
+    parser.add_argument("--video", type=Path, help="for the parts extraction and probe-videos")
     options.add_image_model(parser)
 
 
@@ -50,9 +51,14 @@ def run(args: argparse.Namespace) -> None:
 
     from mmvg_curri.benchmark import feeding, measures
     from mmvg_curri.benchmark.long_videos import long_videos
+    from mmvg_curri.benchmark.probe_videos import probe_videos
+    from mmvg_curri.benchmark.verdicts import verdicts
     from mmvg_curri.ops import products
 
-    for flag, parts in (("checkpoint", {"long-video", "answering"}), ("video", {"extraction"})):
+    for flag, parts in (
+        ("checkpoint", {"long-video", "answering"}),
+        ("video", {"extraction", "probe-videos"}),
+    ):
         if (wanting := parts.intersection(args.parts)) and not getattr(args, flag):
             raise UserError(f"the part {min(wanting)} needs --{flag}")
         if getattr(args, flag) and not wanting:
@@ -88,7 +94,11 @@ def run(args: argparse.Namespace) -> None:
         figures |= feeding.extraction(args.video, args.model, args.repeats)
     if "answering" in args.parts:
         figures |= feeding.answering(args.checkpoint, args.repeats)
-    lines = (f"{name:<32}{_show(value)}" for name, value in figures.items())
+    if "probe-videos" in args.parts:
+        figures |= probe_videos(args.video, args.repeats)
+    if "verdicts" in args.parts:
+        figures |= verdicts()
+    lines = (f"{name:<31} {_show(value)}" for name, value in figures.items())
     print(json.dumps(figures) if args.json else "\n".join(lines))
 
 

@@ -154,6 +154,12 @@ def _table(file: AnnotationFile) -> list[Row]:
     except NoHeader:
         raise _unknown(file) from None
     return [
-        Row(at, row["answer"], *(row.get(name) or None for name in list(_NAMES)[:3]))
+        Row(
+            at,
+            row["answer"],
+            row.get("qid") or None,
+            row.get("video") or None,
+            row.get("sentence") or None,
+        )
         for at, row in rows
     ]

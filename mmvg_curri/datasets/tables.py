@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 from mmvg_curri.utils.errors import UserError
@@ -82,17 +83,32 @@ def _heading(cell: str) -> str:
 
 
 def _rows(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    line = 1
+    style: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
+    lines = io.StringIO(text).readlines()
+    reader, line = csv.reader(lines, **style), 1
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
+            if strict and any("\n" in cell for cell in cells):
+                _check_quotes(lines[line - 1 : reader.line_num], style, f"{path}, line {line}")
             if any(cells):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
             raise UserError(f"{path}, line {line}: {error}") from None
+
+
+def _check_quotes(lines: Sequence[str], style: Mapping[str, Any], where: str) -> None:
+    """A cell of several lines must end in its own quote, not in another row's or with the file."""
+    try:
+        list(
+            csv.reader(
+                (re.sub(r'" +(?=[,;\t|]|$)', '"', line) for line in lines), strict=True, **style
+            )
+        )
+    except csv.Error:
+        raise UserError(f"{where}: a quote is opened and not closed") from None
 
 
 def _find_header(

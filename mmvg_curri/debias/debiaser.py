@@ -1,5 +1,6 @@
 """Applying a recipe to batches: in a user's own training loop, and inside our `Grounder`."""
 
+import inspect
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -10,10 +11,10 @@ import torch
 from torch import Tensor
 
 from mmvg_curri.debias import inputs, losses
-from mmvg_curri.debias.negatives import Negatives
+from mmvg_curri.debias.negatives import CrossVideoClipNA, CrossVideoNA, Negatives
 from mmvg_curri.debias.prior import PositionPrior
 from mmvg_curri.debias.recipes import Curriculum, Recipe
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.utils.errors import UserError, warn
 
 # From (M, T, D) clips, (M,) lengths and whatever else the model takes, to (M, K) logits, or to
 # several such as those of start and end.
@@ -71,6 +72,9 @@ class Debiaser:
     """
 
     def __init__(self, recipe: Recipe, scores: Literal["sigmoid", "softmax"]) -> None:
+        if not isinstance(recipe, Recipe):
+            remedy = f"; call it, as {recipe.__name__}()" if inspect.isfunction(recipe) else ""
+            raise UserError(f"expected a Recipe, such as plus_recipe(), got {recipe!r:.60}{remedy}")
         if scores not in ("sigmoid", "softmax"):
             raise UserError(f"scores must be 'sigmoid' or 'softmax', got {scores!r}")
         losses.check_kind(recipe.negative_loss)
@@ -79,7 +83,11 @@ class Debiaser:
         self.curriculum.check([*recipe.negatives, *recipe.moves, *recipe.batch_losses])
         self._unused: Counter[str] = Counter()
         self._used: set[str] = set()
-        self._logits_checked = False
+        self._logits_checked = self._had_batch = False
+        self._check_prior_logits, self._check_negative_logits = (
+            inputs.LogitCheck(),
+            inputs.LogitCheck(),
+        )
 
     def fit(
         self, video_ids: inputs.VideoIds, sentences: Sequence[str], windows: Tensor | None = None
@@ -89,6 +97,8 @@ class Debiaser:
         Args:
             windows: (Q, 2) or (Q, G, 2) labels as in a batch, for a recipe with a prior.
         """
+        if not len(video_ids):
+            raise UserError("fit got no queries; give it the whole training set")
         if self.recipe.negative_filter is not None:
             self.recipe.negative_filter.learn(video_ids, sentences)
         if self.recipe.prior is not None:
@@ -126,6 +136,10 @@ class Debiaser:
             allowed = self.recipe.negative_filter.allowed(video_ids, sentences or [])
         batch = self.draw(clips, windows, ids, epoch, lengths, lambda: allowed)
         self._warn_of_unused_parts(batch)
+        # Later, a single row is only the end of an epoch.
+        if len(clips) == 1 and not self._had_batch:
+            self.warn_of_single_rows()
+        self._had_batch = True
         return batch
 
     def draw(
@@ -174,8 +188,11 @@ class Debiaser:
                 f"logits of shape {tuple(logits.shape)} need a window each, "
                 f"got candidates of shape {tuple(candidates.shape)}"
             )
-        if float(candidates[..., 1].detach().median()) > 1:
-            raise UserError("candidates are shares of the video, from 0 to 1; most end after 1")
+        inputs.check_candidates(candidates)
+        if self.recipe.prior is not None:
+            self._check_prior_logits(
+                logits.flatten(1) if logits.dim() > 1 else logits[None], "add_prior"
+            )
         return self.with_prior(logits, candidates, training)
 
     def with_prior(self, logits: Tensor, candidates: Tensor, training: bool) -> Tensor:
@@ -193,6 +210,7 @@ class Debiaser:
         prior, weight = self._prior(training)
         if prior is None:
             return start, end
+        self._check_prior_logits(start, "add_span_prior")
         real = start.new_tensor([start.shape[1]]) if lengths is None else lengths.to(start.device)
         first, last = prior.of_ends(
             torch.arange(start.shape[1], device=start.device), real[:, None]
@@ -252,6 +270,16 @@ class Debiaser:
         terms = batch.weighted(costs, batch.negative_counts)
         return sum(terms.values(), torch.zeros((), device=batch.clips.device))
 
+    def warn_of_single_rows(self) -> None:
+        """Name the parts that would do nothing on batches of one row."""
+        across = CrossVideoClipNA, CrossVideoNA
+        idle = [name for name, kind in self.recipe.negatives.items() if isinstance(kind, across)]
+        if idle := [*idle, *self.recipe.batch_losses]:
+            warn(
+                f"a batch of one row has no other video to compare with, so it adds nothing to "
+                f"{', '.join(idle)}; use larger batches"
+            )
+
     def _prior(self, training: bool) -> tuple[PositionPrior | None, float]:
         self._used.add("add_prior")
         prior = self.recipe.prior
@@ -283,6 +311,7 @@ class Debiaser:
                 f"score gives {form} that sum to 1, which the negatives cannot change; give the "
                 "logits before the softmax, with scores='softmax'"
             )
+        self._check_negative_logits(logits, "negative_loss")
         return cost
 
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from mmvg_curri.debias.losses import MASKED
 from mmvg_curri.moments.iou import TIE_MARGIN, temporal_iou
 from mmvg_curri.utils.errors import UserError
 
@@ -41,6 +42,11 @@ class ExpectedRecallDecoder(nn.Module):
 
     def forward(self, windows: Tensor, scores: Tensor) -> Tensor:
         """New (B, K) scores for (B, K, 2) or shared (K, 2) `windows` with (B, K) `scores` >= 0."""
+        if scores.dim() != 2 or windows.shape not in ((*scores.shape, 2), (scores.shape[1], 2)):
+            raise UserError(
+                "the decoder takes windows (K, 2) or (B, K, 2), and then scores (B, K); got "
+                f"{tuple(windows.shape)} and {tuple(scores.shape)}"
+            )
         if scores.shape[1] > MAX_CANDIDATES:
             raise UserError(
                 f"the decoder takes up to {MAX_CANDIDATES} candidates, got {scores.shape[1]}; "
@@ -49,6 +55,12 @@ class ExpectedRecallDecoder(nn.Module):
         sharpness = self.sharpness or self.chosen or math.inf
         if sharpness == math.inf:
             return scores
+        # One value below 0 may be a mask.
+        if len(below := scores[(scores < 0) & (scores > MASKED)]) and below.min() < below.max():
+            raise UserError(
+                "the decoder takes probabilities, but got scores below 0, like logits or "
+                "log-probabilities; apply the softmax, sigmoid or exp first"
+            )
         chances = (scores.clamp(min=torch.finfo(scores.dtype).tiny).log() * sharpness).softmax(
             dim=1
         )

@@ -5,11 +5,13 @@ from collections.abc import Hashable, Sequence
 import torch
 from torch import Tensor
 
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.debias.losses import MASKED, normalised_form
+from mmvg_curri.utils.errors import UserError, warn
 
 VideoIds = Tensor | Sequence[Hashable]
 
 _ROUNDING = 1e-4
+_FEWEST_VALUES, _MOST_CALLS = 8, 50
 
 
 def _described(value: object) -> str:
@@ -86,3 +88,52 @@ def numbered_ids(video_ids: VideoIds, rows: int) -> Tensor:
         return video_ids
     numbers: dict[Hashable, int] = {}
     return torch.tensor([numbers.setdefault(name, len(numbers)) for name in listed_ids(video_ids)])
+
+
+def check_candidates(candidates: Tensor) -> None:
+    """Refuse (K, 2) or (B, K, 2) windows that are not [start, end] in shares of the video.
+
+    Some may be reversed, as in half of a square map. Where each row has windows of its own, an
+    untrained model may reverse many, so that gets only a warning.
+    """
+    windows = candidates.detach()
+    if float(windows[..., 1].median()) > 1:
+        raise UserError("candidates are shares of the video, from 0 to 1; most end after 1")
+    first, second = windows[windows.ne(0).any(dim=-1)].float().unbind(dim=1)
+    backwards = float((second < first).float().mean())
+    # As centre and width, they would all lie inside the video. A square map's would not.
+    centred = float(((first - 0.5).abs() + second / 2 <= 0.55).float().mean()) > 0.95
+    if backwards > 0.6 or (backwards > 0.1 and centred):
+        message = (
+            f"candidates are [start, end], but {backwards:.0%} of them end before they start; "
+            "they look reversed, or like centre and width"
+        )
+        if windows.dim() == 2 or (windows == windows[:1]).all() and not candidates.requires_grad:
+            raise UserError(message)
+        warn(message)
+
+
+class LogitCheck:
+    """Tells probabilities from logits, until a value outside 0 to 1 settles it."""
+
+    def __init__(self) -> None:
+        self._settled, self._calls = False, 0
+
+    @torch.no_grad()
+    def __call__(self, logits: Tensor, name: str) -> None:
+        """Look at the (M, K) `logits` that the call `name` has got."""
+        if self._settled or (real := logits[logits > MASKED]).numel() < _FEWEST_VALUES:
+            return
+        if normalised_form(logits) == "probabilities" and real.min() < real.max():
+            raise UserError(
+                f"{name} got probabilities that sum to 1; give the logits before the softmax"
+            )
+        low, high = map(float, real.aminmax())
+        self._settled, self._calls = low < 0 or high > 1, self._calls + 1
+        # An untrained model's logits may all lie a little above 0, but not for long.
+        if not self._settled and low < high and (high > 0.4 or self._calls > _MOST_CALLS):
+            self._settled = True
+            warn(
+                f"{name} got values that all lie from 0 to 1, which look like probabilities; "
+                "give the logits before the sigmoid"
+            )

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmvg_curri.utils.errors import UserError, not_fitted
+from mmvg_curri.utils.errors import UserError, not_fitted, warn
 
 if TYPE_CHECKING:
     from mmvg_curri.datasets import GroundingDataset
@@ -54,6 +54,11 @@ class PositionPrior(nn.Module):
     def weight(self, value: float) -> None:
         if not isinstance(value, int | float) or not math.isfinite(value):
             raise UserError(f"the prior's weight must be a finite number, got {value!r:.60}")
+        if not 0 <= value <= 1:
+            warn(
+                f"the prior's weight is {value:g}, where 0 ignores the prior and 1 counts it as "
+                "training did; far from those, the prior alone decides the answers"
+            )
         self._weight = value
 
     def fit(self, splits: Mapping[str, "GroundingDataset"]) -> None:
@@ -62,6 +67,8 @@ class PositionPrior(nn.Module):
 
     def learn(self, windows: Tensor) -> None:
         """Learn from the (M, 2) training labels, in shares of the video."""
+        if not len(windows):
+            raise UserError("the prior cannot be fitted on no labels")
         nodes = torch.arange(len(self.density), dtype=torch.float64)
         distances = nodes - windows.cpu().double()[..., None] * nodes[-1]
         start, end = torch.exp(-((distances / self.spread) ** 2) / 2).unbind(dim=1)

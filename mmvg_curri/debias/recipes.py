@@ -36,6 +36,11 @@ class Curriculum:
 
     def __init__(self, stages: Mapping[str, Stage]) -> None:
         self.stages = dict(stages)
+        for name, stage in self.stages.items():
+            if not hasattr(stage, "weight_at"):
+                raise UserError(
+                    f"the stage {name!r} is {stage!r:.60}; write it as Stage(start=..., weight=...)"
+                )
 
     def check(self, parts: Collection[str]) -> None:
         """Refuse a stage without a part and a part without a stage: either is likely a typo."""

@@ -13,7 +13,7 @@ from mmengine.utils import apply_to
 
 from mmvg_curri.engine import checkpoints, epochs, resuming
 from mmvg_curri.engine.checkpoints import BEST, LAST, POINTER, lock_folder, refuse_used_folder
-from mmvg_curri.engine.settings import check_same_model
+from mmvg_curri.engine.settings import check_same_model, check_same_prior
 from mmvg_curri.engine.wrappers import grounder_of
 from mmvg_curri.evaluation.metric import own_metrics
 from mmvg_curri.utils import compat
@@ -104,6 +104,8 @@ class WholeCheckpointHook(Hook):
         checkpoints.check_fit(grounder_of(runner), checkpoint["state_dict"], where)
         if "model" in runner.cfg:
             check_same_model(meta["settings"], runner.cfg.model, where)
+            if not compat.is_training_run(runner):
+                check_same_prior(meta["settings"], runner.cfg.model, where)
         starting = compat.is_training_run(runner) and not runner.iter
         if compat.resumes(runner) and starting and "optimizer" in checkpoint:
             self._resume(runner, checkpoint, where)
@@ -163,7 +165,7 @@ class WholeCheckpointHook(Hook):
         meta.update(epoch=runner.epoch, iter=runner.iter, best_score=self._best_score)
         meta.update(dataset_meta=getattr(runner.train_dataloader.dataset, "metainfo", None))
         meta.update(epochs_begun=epochs.epoch_of_step(runner, runner.iter))
-        meta.update(processes=runner.world_size)
+        meta.update(processes=runner.world_size, word_checksums=resuming.word_checksums(runner))
         meta.update(checksums=resuming.checksums(runner), before_any_last=not self._saved_step)
         checkpoint = {"meta": meta, "state_dict": weights}
         if name == LAST:

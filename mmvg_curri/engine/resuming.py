@@ -11,6 +11,7 @@ from mmvg_curri.debias import Stage
 from mmvg_curri.engine import checkpoints, epochs
 from mmvg_curri.engine.checkpoints import BEST, LAST, POINTER
 from mmvg_curri.engine.settings import Changes, listed, training_changes
+from mmvg_curri.engine.wrappers import grounder_of
 from mmvg_curri.utils.errors import UserError, warn
 
 # Settings that change how fast a run goes or what it logs, but not what it learns.
@@ -28,7 +29,7 @@ HARMLESS = [
 _STAGES = "default_hooks.curriculum.stages"
 _FREE_ON_RESUMING = [
     *(f"train_cfg.{key}" for key in ("max_epochs", "max_iters", "val_interval", "val_begin")),
-    # The data is compared by its checksums, and the checkpoint holds the word vectors.
+    # The data and the word vectors are compared by their checksums.
     *(f"*_dataloader.dataset.{key}" for key in ("annotations.*", "features", "durations")),
     "model.text_encoder.words.file",
     f"{_STAGES}.*",
@@ -104,8 +105,14 @@ def checksums(runner: Runner) -> dict[str, dict[str, int]]:
     }
 
 
+def word_checksums(runner: Runner) -> dict[str, int]:
+    """By part of the model, that of the word vectors or query features that it was fitted with."""
+    parts = grounder_of(runner).named_modules()
+    return {name: part.word_checksum for name, part in parts if hasattr(part, "word_checksum")}
+
+
 def check_data(meta: Mapping[str, Any], runner: Runner, where: str) -> None:
-    """Refuse to go on with other labels or features. They may have moved."""
+    """Refuse to go on with other labels, features or word vectors. They may have moved."""
     now = checksums(runner)
     for split, sums in meta.get("checksums", {}).items():
         if kinds := [kind for kind in sums if sums[kind] != now.get(split, {}).get(kind)]:
@@ -113,6 +120,12 @@ def check_data(meta: Mapping[str, Any], runner: Runner, where: str) -> None:
             raise UserError(
                 f"{where}: cannot resume with other data: the {' and '.join(kinds)} of {split} "
                 f"({split}_dataloader.dataset's {keys}) have changed. {_REMEDY}"
+            )
+    for name, checksum in word_checksums(runner).items():
+        if meta.get("word_checksums", {}).get(name, checksum) != checksum:
+            raise UserError(
+                f"{where}: cannot resume with other data: the word vectors or query features of "
+                f"model.{name} have changed. {_REMEDY}"
             )
 
 

@@ -82,6 +82,12 @@ def check_same_model(stored: Mapping[str, Any], model: Mapping[str, Any], where:
         _check_part(stored["model"][part], plain_data(model[part]), f"model.{part}", where)
 
 
+def check_same_prior(stored: Mapping[str, Any], model: Mapping[str, Any], where: str) -> None:
+    """Refuse a prior of another shape at test time, since the checkpoint holds its table."""
+    if (old := stored["model"].get("prior")) and (new := model.get("prior")):
+        _check_part({**old, "weight": 0}, {**plain_data(new), "weight": 0}, "model.prior", where)
+
+
 def _check_part(old: Mapping[str, Any], new: Mapping[str, Any], path: str, where: str) -> None:
     kind: Any = MODELS.module_dict.get(str(new.get("type")))
     same_kind = kind is not None and old.get("type") == new.get("type")

@@ -14,13 +14,18 @@ _COMMON_WORDS = frozenset(
 )
 
 
+def content_stems(sentence: str) -> set[str]:
+    """The first four letters of each word that says something about a video."""
+    return {stem(word, 4) for word in tokenize(sentence) if word not in _COMMON_WORDS}
+
+
 def false_pairs(queries: Sequence[Query]) -> Iterator[Query]:
     """Each query's video, asked another video's sentence (Flanagan et al. 2025).
 
     The sentence shares no content word with any of the video's own. That makes it likely, not
     certain, to describe nothing there. A video for which none is found is passed over.
     """
-    stems = [{stem(w, 4) for w in tokenize(q.sentence) if w not in _COMMON_WORDS} for q in queries]
+    stems = [content_stems(query.sentence) for query in queries]
     told: dict[str, set[str]] = {}
     for query, words in zip(queries, stems, strict=True):
         told.setdefault(query.video_id, set()).update(words)

@@ -23,7 +23,10 @@ def answer_scores(
     """
     pairs = list(zip(queries, ranked, strict=True))
     present = [pair for pair in pairs if pair[0].windows]
-    scores = mean_scores(query_scores(*zip(*present, strict=True), **options)) if present else {}
+    scores: dict[str, float] = {}
+    if present:
+        labelled, answers = zip(*present, strict=True)
+        scores = mean_scores(query_scores(labelled, answers, **options))
     if any(len(query.windows) != 1 for query in queries):
         clip = scoring(**options).clip
         scores["unionIoU"] = 100 * float(np.mean([union_iou(*pair, clip) for pair in pairs]))

@@ -62,6 +62,8 @@ def check_data(sources: Mapping[str, DataSource], model: Grounder) -> DataReport
             "labels empty": empty,
             **(_grid_ceiling(queries, model) if queries[0].windows else {}),
         }
+        if queries[0].windows and (note := note_on_grid(queries, model)):
+            report.warnings.append(f"on {name}, {note}")
     for first, second in combinations(splits, 2):
         shared = {q.video_id for q in splits[first]} & {q.video_id for q in splits[second]}
         if shared:
@@ -79,11 +81,22 @@ def check_data(sources: Mapping[str, DataSource], model: Grounder) -> DataReport
     return report
 
 
+def note_on_grid(queries: Sequence[Query], model: Grounder) -> str:
+    """A sentence if the head's candidates cannot reach most of these moments, or else nothing."""
+    best = _grid_ceiling(queries[:: 1 + len(queries) // 500], model).get("grid's best R1@0.5", 100)
+    if best >= 50:
+        return ""
+    return (
+        f"the model's grid of {model.head.num_units} units cannot reach most of these moments: its "
+        f"best possible R1@0.5 is {best:.1f}. Raise num_units, or cut the videos shorter"
+    )
+
+
 def _grid_ceiling(queries: Sequence[Query], model: Grounder) -> dict[str, float]:
     candidates = model.head.candidates()
     if candidates is None:
         return {}
-    shares, best = candidates.numpy(), []
+    shares, best = candidates.cpu().numpy(), []
     for query in queries:
         iou = temporal_iou(shares[:, None], np.array(query.shares or [(0, 0)])).max(axis=1)
         best.append([shares[iou.argmax()] * query.duration])

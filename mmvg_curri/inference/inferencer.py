@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 from torch import Tensor
 
+import mmvg_curri.video.recognizer  # noqa: F401
 from mmvg_curri.datasets import manifest
 from mmvg_curri.datasets.clips import join_streams
 from mmvg_curri.datasets.dataset import TRANSPOSED
@@ -16,7 +17,8 @@ from mmvg_curri.datasets.records import checked_sentence, positive_number
 from mmvg_curri.datasets.stores import ARRAY_SUFFIXES, checked_array, read_array, stored_duration
 from mmvg_curri.inference.scorers import SimilarityScorer, TrainedScorer
 from mmvg_curri.structures import Moment, Ranked
-from mmvg_curri.utils.errors import UserError
+from mmvg_curri.structures.query import same_duration
+from mmvg_curri.utils.errors import UserError, warn
 from mmvg_curri.utils.hub import DEFAULT_IMAGE_TEXT_MODEL
 from mmvg_curri.video.extractors import Extractor, build_extractor
 
@@ -187,8 +189,13 @@ class GroundingInferencer:
                 f"{where}: features of width {clips.shape[1]}, but {self._name} takes {width}"
                 + TRANSPOSED * (len(clips) == width)
             )
-        if duration is None:
-            duration = next(filter(None, durations), None)
+        recorded = next(filter(None, durations), None)
+        if duration and recorded and not same_duration(float(duration), recorded):
+            warn(
+                f"{sources[0]} lasts {recorded:.1f} s, but the duration given is {duration:g}, "
+                "to which the answers are stretched"
+            )
+        duration = recorded if duration is None else duration
         if assumed := duration is None:
             if not self._scorer.clips_per_second:
                 raise UserError(f"{self._name} records no clip rate; give the video's duration")

@@ -14,7 +14,7 @@ from mmengine.registry import DATASETS, MODELS, WEIGHT_INITIALIZERS
 import mmvg_curri.datasets.toy  # noqa: F401
 from mmvg_curri.datasets.batch import collate_queries, in_batches
 from mmvg_curri.engine import checkpoints
-from mmvg_curri.engine.settings import check_same_model
+from mmvg_curri.engine.settings import check_same_model, check_same_prior
 from mmvg_curri.inference.calibration import choose_decoder, leaves_choice_to_val
 from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.structures import Query, Ranked
@@ -45,6 +45,7 @@ def load_grounder(
     checkpoints.check_fit(model, checkpoint["state_dict"], str(path))
     if cfg is not None:
         check_same_model(settings, cfg.model, str(path))
+        check_same_prior(settings, cfg.model, str(path))
     model.load_state_dict(checkpoint["state_dict"])
     checkpoints.restore_inputs(model, checkpoint["meta"])
     checkpoints.restore_choices(model, checkpoint["meta"])

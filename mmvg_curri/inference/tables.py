@@ -1,6 +1,6 @@
 """Answering a user's table of videos and sentences with the inferencer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,11 @@ from tqdm import tqdm
 from mmvg_curri.datasets.stores import ARRAY_SUFFIXES, FeatureStore
 from mmvg_curri.inference.inferencer import Answer, GroundingInferencer
 from mmvg_curri.structures import Query
-from mmvg_curri.structures.query import UNKNOWN_DURATION
-from mmvg_curri.structures.video_ids import VideoIndex
+from mmvg_curri.structures.query import UNKNOWN_DURATION, same_duration
+from mmvg_curri.structures.video_ids import VideoIndex, check_names_differ
 from mmvg_curri.utils.errors import UserError, some, warn
-from mmvg_curri.video.extraction import find_videos
+from mmvg_curri.video.editing import video_seconds
+from mmvg_curri.video.folders import find_videos
 
 # Videos are read until there are this many, or their features have this many values.
 _MOST_VIDEOS, _MOST_VALUES = 64, 2**24
@@ -43,8 +44,14 @@ class Videos:
         name = _name(video_id)
         if not self.stores:
             return self._files[str(self._index.find(name))], None
-        durations = (store.durations([name]).get(name) for store in self.stores)
-        return [store.read(name) for store in self.stores], next(filter(None, durations), None)
+        return [store.read(name) for store in self.stores], self.duration(video_id)
+
+    def duration(self, video_id: str) -> float | None:
+        """The seconds that a video's file or a store records."""
+        name = _name(video_id)
+        if not self.stores:
+            return video_seconds(self._files[str(self._index.find(name))])
+        return next(filter(None, (s.durations([name]).get(name) for s in self.stores)), None)
 
 
 def _name(video_id: str) -> str:
@@ -62,6 +69,8 @@ def answer_table(
         rows.setdefault(query.video_id, []).append(row)
     if missing := [video_id for video_id in rows if not videos.has(video_id)]:
         raise UserError(f"{videos.places[0]}: lacks videos of the table: {some(missing)}")
+    check_names_differ(rows, "the table")
+    _check_durations({query.video_id: query.duration for query in queries}, videos)
     for index, store in enumerate(videos.stores):
         inferencer.check_store(index, store.path)
     answers: dict[int, Answer] = {}
@@ -94,6 +103,20 @@ def answer_table(
             f"second, such as {seconds:.0f} s for {name!r}; give a duration column"
         )
     return [answers[row] for row in range(len(queries))]
+
+
+def _check_durations(stated: Mapping[str, float], videos: Videos) -> None:
+    """A wrong duration would stretch every answer."""
+    recorded = {name: videos.duration(name) for name in stated if stated[name] != UNKNOWN_DURATION}
+    if wrong := [
+        f"{name}: {stated[name]:g} for {seconds:.1f} s"
+        for name, seconds in recorded.items()
+        if seconds and not same_duration(stated[name], seconds)
+    ]:
+        raise UserError(
+            f"the table's durations contradict those in {videos.places[0]}: {some(wrong)}; give "
+            "them in seconds, or leave the column out"
+        )
 
 
 def _groups(videos: Videos, video_ids: Sequence[str]) -> Iterator[dict[str, tuple[Any, Any]]]:

@@ -384,6 +384,8 @@ class Grounder(BaseModel):
                 f"the model's {', '.join(self.weights)} have weight 0 and do nothing: "
                 "CurriculumLossHook sets their weights, or set model.weights yourself"
             )
+        if len(queries) == 1:
+            self.debiaser.warn_of_single_rows()
         head_checks.try_out(self, clips, queries, windows)
 
 

@@ -83,3 +83,8 @@ class Moment(NamedTuple):
     start: float
     end: float
     score: float
+
+
+def same_duration(first: float, second: float) -> bool:
+    """Whether two durations in seconds differ by no more than labels and files usually do."""
+    return abs(first - second) <= 1 + 0.05 * max(first, second)

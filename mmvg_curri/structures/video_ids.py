@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 
+from mmvg_curri.utils.errors import UserError
+
 VIDEO_SUFFIXES = tuple(
     ".3g2 .3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv".split()
 )
@@ -28,6 +30,19 @@ def video_key(name: str) -> str:
         .lower()
         .removeprefix("v_")
     )
+
+
+def check_names_differ(video_ids: Iterable[str], where: object) -> None:
+    """Refuse paths in different folders with one name, since a video is found by its name."""
+    seen: dict[str, tuple[str, str]] = {}
+    for video_id in video_ids:
+        folder, name = os.path.split(os.path.normpath(video_id.replace("\\", "/")))
+        first = seen.setdefault(without_suffix(name), (folder, video_id)) if folder else None
+        if first and first[0] != folder:
+            raise UserError(
+                f"{where}: {first[1]!r} and {video_id!r} lie in different folders but have one "
+                "name, by which videos are found; give each a name of its own"
+            )
 
 
 class VideoIndex:

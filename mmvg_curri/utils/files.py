@@ -1,9 +1,11 @@
 """Reading text and JSON within limits, and writing files whole or not at all."""
 
+import glob
 import hashlib
 import json
 import os
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -60,7 +62,7 @@ def whole_file(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block has written it without error."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    scratch = _scratch_beside(path)
     try:
         yield scratch
         with scratch.open("rb+") as file:
@@ -72,10 +74,40 @@ def whole_file(path: str | Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder, which must be absent or empty."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = _scratch_beside(path)
+    try:
+        scratch.mkdir()
+        yield scratch
+        path.mkdir(exist_ok=True)
+        # Files last, since they say that the folders beside them are whole.
+        for part in sorted(scratch.iterdir(), key=Path.is_file):
+            shutil.move(part, path / part.name)
+    except OSError as error:
+        raise UserError(f"{path}: cannot write: {error.strerror or error}") from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:200]}.{os.getpid()}.partial")
+
+
+def clear_leftovers(path: Path) -> None:
+    """Remove the scratch files for `path` of processes that were killed while writing it."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
+
+
 def write_text(path: str | Path, text: str) -> None:
     """Write UTF-8 text, whole or not at all."""
     with whole_file(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        # JSON can hold half of a surrogate pair, which UTF-8 cannot.
+        scratch.write_text(text, encoding="utf-8", errors="replace")
 
 
 def check_output(

@@ -14,7 +14,6 @@ MOVED = {
     "apis.calibration": "inference.calibration",
     "apis.demo": "visualization.demo",
     "apis.functions": "audit.functions",
-    "apis.inferencer": "inference.inferencer",
     "apis.predicting": "inference.calibration inference.loading",
     "apis.probe_files": "audit.probe_files",
     "apis.scorers": "inference.scorers",

@@ -1,6 +1,5 @@
-"""Decoding videos, and extracting their features."""
+"""Decoding and editing videos, and extracting their features."""
 
-from mmvg_curri.video.extractors import Extractor, HuggingFaceExtractor
-from mmvg_curri.video.recognizer import MMAction2Extractor
+import lazy_loader
 
-__all__ = ["Extractor", "HuggingFaceExtractor", "MMAction2Extractor"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

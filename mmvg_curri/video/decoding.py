@@ -48,7 +48,7 @@ class FrameStream:
         """Each frame with the second at which it leaves the screen."""
         av = import_extra("av", "video")
         try:
-            with _open(av, self.path) as file:
+            with open_video(av, self.path) as file:
                 if not file.streams.video:
                     raise UserError(f"{self.path}: holds no video stream")
                 stream = file.streams.best("video")
@@ -74,7 +74,7 @@ class FrameStream:
                 if shown is None:
                     return
                 end = since + (float(shown.duration * stream.time_base) or usual_gap)
-                stated = _stated_end(file, stream, av.time_base) - origin
+                stated = picture_end(file, stream, av.time_base) - origin
                 # Without its own duration, the picture has the file's, which sound may fill.
                 reached = end if stream.duration else max(end, others_end - origin)
                 if reached < stated - _SLACK_SECONDS:
@@ -108,7 +108,7 @@ def _looking_ahead(packets: Iterable[Any], stream: int) -> Iterator[tuple[Any, d
     yield from ((packet, around) for packet in waiting)
 
 
-def _stated_end(file: Any, stream: Any, ticks_a_second: int) -> float:
+def picture_end(file: Any, stream: Any, ticks_a_second: int) -> float:
     """The second at which the header says that the picture ends, or 0 if it does not say."""
     if stream.duration:
         return float(((stream.start_time or 0) + stream.duration) * stream.time_base)
@@ -119,16 +119,17 @@ def stated_duration(path: Path) -> float:
     """The picture's seconds by the header alone, or 0 where that does not say."""
     av = import_extra("av", "video")
     try:
-        with _open(av, path) as file:
+        with open_video(av, path) as file:
             stream = file.streams.best("video")
             if stream is None or not (stream.duration or len(file.streams) == 1):
                 return 0.0
-            return _stated_end(file, stream, av.time_base) - (file.start_time or 0) / av.time_base
+            return picture_end(file, stream, av.time_base) - (file.start_time or 0) / av.time_base
     except av.FFmpegError:
         return 0.0
 
 
-def _open(av: Any, path: Path) -> Any:
+def open_video(av: Any, path: Path) -> Any:
+    """Open a local file with PyAV."""
     # A playlist posing as a video must not make us fetch anything.
     options = {"protocol_whitelist": "file"}
     # Before version 19, av fails on a tag that is not UTF-8 unless told otherwise.

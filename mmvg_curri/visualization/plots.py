@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
@@ -19,6 +18,8 @@ from mmvg_curri.utils.files import whole_file
 LABEL_COLOUR, ANSWER_COLOUR = "#009e73", "#0072b2"
 # Inches. At 96 pixels an inch a panel fits a phone, so its labels keep their size.
 PANEL_WIDTH = 3.6
+# None is grey, which marks the blind baselines.
+_SYSTEM_COLOURS = "#0072b2 #e69f00 #009e73 #d55e00 #8e44ad #56b4e9 #cc79a7 #111111 #8c564b".split()
 _BINS = 48
 _LETTERS_AN_INCH = 12
 _FORMATS = ("png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff", "webp")
@@ -79,7 +80,7 @@ def density(shares: np.ndarray, colours: str) -> Figure:
 
 def system_colour(index: int, kind: str) -> str:
     """The colour of an audit's system in every curve."""
-    return "#777777" if kind == "blind" else to_hex(f"C{index}")
+    return "#777777" if kind == "blind" else _SYSTEM_COLOURS[index % len(_SYSTEM_COLOURS)]
 
 
 def recall_curve(systems: Sequence[Mapping[str, Any]], split: str, by: str) -> Figure:
@@ -152,6 +153,28 @@ def timeline(
     axes.set(xlim=(0, duration), ylim=(max(len(names), 1) - 0.4, -0.6), xlabel="seconds")
     axes.spines[["top", "right"]].set_visible(False)
     _title(axes, title)
+    return figure
+
+
+def comparison(
+    duration: float, labelled: Sequence[Window], answers: Mapping[str, Ranked]
+) -> Figure:
+    """The labels over each system's best answer, with its next two paler, in seconds."""
+    figure = Figure((2 * PANEL_WIDTH, 0.9 + 0.42 * len(answers) + 0.42), layout="constrained")
+    axes = figure.subplots()
+    for start, end in labelled:
+        axes.barh(0, end - start, 0.4, start, color=LABEL_COLOUR)
+        axes.axvspan(start, end, color=LABEL_COLOUR, alpha=0.1, linewidth=0)
+    for row, moments in enumerate(answers.values(), 1):
+        for rank, (start, end, *_) in reversed(list(enumerate(moments[:3]))):
+            axes.barh(row, end - start, 0.4, start, color=ANSWER_COLOUR, alpha=0.2 if rank else 1)
+    # Above its bar, so that a long name takes no room from the axis.
+    names = ["label", *(name + ": no answer" * (not len(answers[name])) for name in answers)]
+    for row, name in enumerate(names):
+        shortened = name if len(name) < 90 else f"...{name[-87:]}"
+        axes.text(0.005 * duration, row - 0.27, shortened, fontsize=9, parse_math=False)
+    axes.set(xlim=(0, duration), ylim=(len(names) - 0.6, -0.7), yticks=[], xlabel="seconds")
+    axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 

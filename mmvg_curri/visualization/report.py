@@ -1,13 +1,16 @@
 """The audit as one self-contained HTML page."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from mmvg_curri.audit.edits import UNCHANGED
 from mmvg_curri.audit.systems import Example, Responses
 from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.structures import Query
@@ -36,6 +39,25 @@ def _example(example: Example) -> dict[str, Any]:
     return {"case": example, "timeline": _inline(line), "score_map": plane}
 
 
+def _comparison(
+    query: Query, systems: Sequence[Responses], split: str, place: int
+) -> dict[str, Any]:
+    answers = {s.name: s.answers[split][place] for s in systems if split in s.answers}
+    said = {s.name: s.texts.get((split, UNCHANGED, query.qid)) for s in systems}
+    picture = _inline(plots.comparison(query.duration, query.clipped_windows, answers))
+    return {
+        "query": query,
+        "split": split,
+        "picture": picture,
+        "said": {n: t for n, t in said.items() if t},
+    }
+
+
+def _breakable(name: str) -> Markup:
+    """A name that may break after a separator, and nowhere else."""
+    return Markup("<wbr>").join(re.findall(r".*?[/_:.]+|.+", str(name), re.S))
+
+
 def _predicted_shares(
     system: Responses, splits: Mapping[str, Sequence[Query]]
 ) -> dict[str, np.ndarray]:
@@ -56,8 +78,13 @@ def render_report(
     report: Mapping[str, Any],
     splits: Mapping[str, Sequence[Query]],
     systems: Sequence[Responses],
+    shown: Sequence[tuple[str, int]] = (),
 ) -> str:
-    """The page for an `audit` of `systems`. All text in it is escaped, and it runs no script."""
+    """The page for an `audit` of `systems`. All text in it is escaped, and it runs no script.
+
+    Args:
+        shown: The split and place of each query to draw with every system's answers.
+    """
     sighted = [system for system in systems if system.kind != "blind"]
     labelled = {
         name: np.array([share for query in queries for share in query.shares])
@@ -69,6 +96,7 @@ def render_report(
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
+    templates.filters["breakable"] = _breakable
     return templates.get_template("report.html").render(
         title=title,
         report=report,
@@ -91,5 +119,6 @@ def render_report(
             for s in report["systems"]
             if s.get("prior")
         },
+        shown=[_comparison(splits[split][place], sighted, split, place) for split, place in shown],
         examples={system.name: list(map(_example, system.examples)) for system in sighted},
     )

@@ -87,7 +87,8 @@ def test_bad_data_stops_the_run_before_training(data, message):
 
 def test_missing_data_says_which_where_and_whence(data):
     line = refusal("train", "tan2d/2dtan-small_charades_cd_clip", "--work-dir", data / "run")
-    assert str(data / "charades_cd_clip/charades_train.json") in line and "https://" in line
+    assert str(data / "charades_cd_clip/charades_train.json") in line
+    assert "download" in line and "2dtan-small_charades_cd_clip.py" in line
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,9 @@ from support import (
     write_store,
 )
 
-from mmvg_curri.apis import ablation, load_config, predicting
+from mmvg_curri.apis import ablation, load_config
 from mmvg_curri.datasets.batch import WholeBatchSampler
+from mmvg_curri.inference import calibration
 
 # Rank 0 sees only video "a", and rank 1 two videos, so only rank 1 has cross-video negatives.
 SPY = """
@@ -98,13 +99,13 @@ def test_ranks_share_the_closing_work_on_val(monkeypatch):
     gathered, seen = [], []
 
     def gather(own):
-        gathered.append(own)
+        gathered.insert(0, own)  # Rank 1 goes first here.
         return gathered
 
-    monkeypatch.setattr(predicting, "all_gather_object", gather)
+    monkeypatch.setattr("mmvg_curri.datasets.batch.all_gather_object", gather)
     for rank in (1, 0):
-        monkeypatch.setattr(predicting, "get_dist_info", lambda rank=rank: (rank, 2))
-        results = predicting.on_all_ranks(lambda batch: seen.append(batch) or batch, range(5), 2)
+        monkeypatch.setattr(calibration, "get_dist_info", lambda rank=rank: (rank, 2))
+        results = calibration.on_all_ranks(lambda batch: seen.append(batch) or batch, range(5), 2)
     assert seen == [[2, 3], [0, 1], [4]] and results == [0, 1, 2, 3, 4]
 
 

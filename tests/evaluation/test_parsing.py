@@ -123,7 +123,9 @@ def test_a_unit_is_never_guessed():
         parse_windows("1 to 2", None, "percent")
 
 
-PIECES = st.sampled_from([*"0159.,:-[]<>% s", "to", "from", "start", "end", "min", "and", "<think>"])
+PIECES = st.sampled_from(
+    [*"0159.,:-[]<>% s", "to", "from", "start", "end", "min", "and", "<think>"]
+)
 
 
 @given(st.lists(PIECES).map("".join) | st.text())
@@ -131,7 +133,9 @@ def test_any_text_gives_finite_pairs(text):
     assert all(math.isfinite(a) and math.isfinite(b) for a, b in parse_windows(text, 90))
 
 
-@pytest.mark.parametrize("piece", ["1", "1 - ", "[1, ", "start 1 ", "<1>", "<think>", "1,000", "1m "])
+@pytest.mark.parametrize(
+    "piece", ["1", "1 - ", "[1, ", "start 1 ", "<1>", "<think>", "1,000", "1m "]
+)
 def test_the_steps_grow_no_faster_than_the_text(piece):
     def calls(count):
         made = []

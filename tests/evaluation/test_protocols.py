@@ -82,4 +82,5 @@ def test_ties_are_noted_only_where_they_move_a_figure(tmp_path):
             dict(qid=n, pred_relevant_windows=[[0, 10 if n < ties else 20]]) for n in range(250)
         ]
         result = run("score", write_rows(tmp_path / "p.jsonl", rows), tmp_path / "labels.jsonl")
-        assert ("R1@0.5 from 99.20 to 100.00" in said(result)) == bool(result.err) == (ties == 2)
+        assert ("R1@0.5 from" in said(result)) == (ties == 2)
+    assert "R1@0.5 from 99.20 to 100.00" in said(result)

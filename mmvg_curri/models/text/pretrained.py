@@ -1,5 +1,6 @@
 """Word states from a Hugging Face text encoder, or from files computed beforehand."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.datasets.stores import FeatureStore, write_array
+from mmvg_curri.models.text.vocabulary import trained_on
 from mmvg_curri.structures import Query
 from mmvg_curri.utils import limits
 from mmvg_curri.utils.errors import UserError
@@ -200,6 +202,7 @@ class PrecomputedWords(nn.Module):
     def fit(self, splits: Mapping[str, GroundingDataset]) -> None:
         """Read every query's features before training starts."""
         self.check([query for split in splits.values() for query in split.queries])
+        self.word_checksum = sum(zlib.crc32(self._read(q).tobytes()) for q in trained_on(splits))
 
     def check(self, queries: Sequence[Query]) -> None:
         """Refuse a query whose features are missing or malformed."""

@@ -23,6 +23,11 @@ def words_of(queries: Iterable[Query]) -> set[str]:
     return {word for query in queries for word in tokenize(query.sentence)}
 
 
+def trained_on(splits: Mapping[str, GroundingDataset]) -> list[Query]:
+    """The queries of train and val, which a resumed run must find unchanged."""
+    return [query for name in ("train", "val") if name in splits for query in splits[name].queries]
+
+
 def _words(spelling: Tensor) -> list[str]:
     return spelling.cpu().numpy().tobytes().decode().split()
 
@@ -51,6 +56,8 @@ class Vocabulary(nn.Module):
         """Keep the words of every split. The vectors are frozen, so no label leaks."""
         words = words_of(query for split in splits.values() for query in split.queries)
         self.fill(self.look_up(words))
+        rows = [self._rows.get(word, 0) for word in sorted(words_of(trained_on(splits)))]
+        self.word_checksum = zlib.crc32(self.vectors[rows].cpu().numpy().tobytes())
         unknown = sorted(words - self._rows.keys())
         print_log(f"{len(unknown)} of {len(words)} words have no vector and are zero", "current")
 

@@ -1,0 +1,11 @@
+from .ablation import sweep as sweep
+from .auditing import ProbePredictions as ProbePredictions
+from .auditing import audit as audit
+from .auditing import write_probes as write_probes
+from .configs import load_config as load_config
+from .inferencer import Answer as Answer
+from .inferencer import EncodedVideo as EncodedVideo
+from .inferencer import GroundingInferencer as GroundingInferencer
+from .runs import build_runner as build_runner
+from .runs import test as test
+from .runs import train as train

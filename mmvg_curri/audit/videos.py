@@ -1,0 +1,128 @@
+"""Videos as files: the medium that carries an edit out on pictures and sound."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from mmvg_curri.audit.edits import Edit, Piece
+from mmvg_curri.structures.query import Query, same_duration
+from mmvg_curri.structures.video_ids import VideoIndex, check_names_differ
+from mmvg_curri.utils.errors import UserError, some, warn
+from mmvg_curri.utils.files import fingerprint
+from mmvg_curri.video.editing import Block, Editor, video_seconds
+from mmvg_curri.video.folders import find_videos, video_stamp
+
+_BLOCK_SECONDS, _FEWEST_BLOCKS = 1.0, 8
+
+
+class VideoFolder:
+    """The video files in a folder and below it, by any spelling of their ids."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self._files = {path.name: path for path in find_videos(self.folder)[0].values()}
+        self._index, self.seconds = VideoIndex(self._files), cache(self._seconds)
+
+    def find(self, video_id: str) -> Path | None:
+        """A video's file, if it is there. Labels may give its path."""
+        name = self._index.find(video_id.replace("\\", "/").rpartition("/")[2])
+        return self._files.get(name or "")
+
+    def require(self, video_ids: Iterable[str]) -> dict[str, Path]:
+        """Each video's file. All that are missing are named at once."""
+        found = {video_id: self.find(video_id) for video_id in video_ids}
+        check_names_differ(found, self.folder)
+        if missing := [video_id for video_id, path in found.items() if path is None]:
+            raise UserError(f"{self.folder}: lacks videos that the labels name: {some(missing)}")
+        return {video_id: path for video_id, path in found.items() if path}
+
+    def _seconds(self, video_id: str) -> float:
+        return video_seconds(self.require([video_id])[video_id])
+
+
+class VideoFiles:
+    """The videos of `queries`. A block is about a second. It keeps one video's blocks at a time."""
+
+    def __init__(self, queries: Sequence[Query], folder: VideoFolder) -> None:
+        self._durations, self._folder = {q.video_id: q.duration for q in queries}, folder
+        self._paths, self._stamp = folder.require(self._durations), cache(video_stamp)
+        self._video_id: str | None = None
+        self._blocks: dict[tuple[str | None, float], Block] = {}
+
+    def check(self, video_ids: Iterable[str]) -> None:
+        """Open these videos, and warn of those whose length is not the labels'."""
+        lengths = {name: (self._folder.seconds(name), self._durations[name]) for name in video_ids}
+        if odd := [
+            f"{name}: {found:.1f} s for {wanted:.1f}"
+            for name, (found, wanted) in lengths.items()
+            if not same_duration(found, wanted)
+        ]:
+            warn(
+                f"{self._folder.folder}: videos whose length is not the labels' duration, to which "
+                f"they are cut or filled: {some(odd)}"
+            )
+
+    def blocks(self, video_id: str) -> int:
+        """Its number of blocks."""
+        return max(round(self._durations[video_id] / _BLOCK_SECONDS), _FEWEST_BLOCKS)
+
+    def name(self, edit: Edit) -> str:
+        """A name that changes with the edit and with its files, and tells a model nothing."""
+        used = sorted({edit.video_id, *(piece.video_id for piece in edit.pieces if piece.video_id)})
+        return fingerprint(
+            edit, self._durations[edit.video_id], [self._stamp(self._paths[v]) for v in used]
+        )
+
+    def render(self, edit: Edit, path: Path | None = None) -> Path:
+        """Write the edited video to `path`, by default under its `name` in the working folder."""
+        if edit.video_id != self._video_id:
+            self.close()
+            self._editor, self._video_id = Editor(self._paths[edit.video_id]), edit.video_id
+        duration = self._durations[edit.video_id]
+        step = duration / self.blocks(edit.video_id)
+        blocks = []
+        for piece in edit.pieces or [Piece(edit.video_id, 0, duration)]:
+            starts = [
+                piece.start + i * step for i in range(round((piece.end - piece.start) / step))
+            ]
+            blocks += self._footage(piece.video_id, starts, step, edit.noise_seed)
+        path = path or Path(f"{self.name(edit)}.mp4")
+        self._editor.write(path, blocks)
+        return path
+
+    def close(self) -> None:
+        """Drop the blocks of the video at hand."""
+        if self._video_id is not None:
+            self._editor.close()
+        self._video_id, self._blocks = None, {}
+
+    def _footage(
+        self, source: str | None, starts: list[float], step: float, seed: int
+    ) -> list[Block]:
+        """The blocks of a piece. Each is encoded when it is first needed."""
+        frames = step * float(self._editor.rate)
+        if source is None:
+            sizes = [round((i + 1) * frames) - round(i * frames) for i in range(len(starts))]
+            for size in {*sizes} - {size for name, size in self._blocks if name is None}:
+                self._blocks[None, size] = self._editor.noise(size, seed)
+            return [self._blocks[None, size] for size in sizes]
+        if source == self._video_id:
+            numbers = [round(start / step) for start in starts]
+            if (source, 0) not in self._blocks:
+                self._encode(source, 0, range(self.blocks(source)), frames)
+            return [self._blocks[source, number] for number in numbers]
+        # Another video's footage starts again where it ends.
+        whole = max(int(self._durations[source] / step), 1)
+        numbers = [int(start / step + 1e-6) % whole for start in starts]
+        for number in numbers:
+            if (source, number) not in self._blocks:
+                last = number
+                while last + 1 in numbers and (source, last + 1) not in self._blocks:
+                    last += 1
+                self._encode(source, number * step, range(number, last + 1), frames)
+        return [self._blocks[source, number] for number in numbers]
+
+    def _encode(self, source: str, start: float, numbers: range, frames: float) -> None:
+        edges = [round(count * frames) for count in range(len(numbers) + 1)]
+        made = self._editor.footage(self._paths[source], start, edges)
+        self._blocks.update(zip([(source, number) for number in numbers], made, strict=True))

@@ -1,0 +1,241 @@
+"""Writing edited videos: blocks of footage are encoded once, and then only put in order.
+
+Every block starts with a key frame and refers to no other, so a block has the very same pixels
+in each edit. What differs between two edits is thus never their compression.
+"""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmvg_curri.utils.errors import UserError, first_line
+from mmvg_curri.utils.files import whole_file
+from mmvg_curri.utils.hub import import_extra
+from mmvg_curri.video.decoding import open_video, picture_end
+
+# "stitchable" keeps the headers the same whatever the footage.
+_X264 = {
+    "preset": "ultrafast",
+    "crf": "20",
+    "forced-idr": "1",
+    "x264-params": "stitchable=1:bframes=0",
+}
+_COLOUR = ("colorspace", "color_range", "color_primaries", "color_trc")
+_AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Where a block's encoded frames and its sound lie in an editor's scratch file."""
+
+    frames: tuple[tuple[int, int, bool], ...]  # Each one's offset, size and whether it is a key.
+    sound: tuple[int, int]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Any]:
+    av = import_extra("av", "video")
+    try:
+        with open_video(av, path) as file:
+            if not file.streams.video:
+                raise UserError(f"{path}: holds no video stream")
+            yield file
+    except av.FFmpegError as error:
+        raise UserError(
+            f"{path}: cannot decode it: {error.strerror or first_line(error)}"
+        ) from None
+
+
+def video_seconds(path: Path) -> float:
+    """A video's duration, by its header or else by its last frame. Others are refused."""
+    with _reading(path) as file:
+        stream = file.streams.best("video")
+        origin = (file.start_time or 0) / 1e6
+        if stream.duration:
+            return picture_end(file, stream, 10**6) - origin
+        ends = (p.pts + (p.duration or 0) for p in file.demux(stream) if p.pts is not None)
+        if (seconds := float(max(ends, default=0) * stream.time_base) - origin) <= 0:
+            raise UserError(f"{path}: holds no video frames")
+        return seconds
+
+
+class Editor:
+    """Makes videos with the size, frame rate, rotation and sound of the one at `path`."""
+
+    def __init__(self, path: Path) -> None:
+        self._av, self._scratch = import_extra("av", "video"), tempfile.TemporaryFile()
+        with _reading(path) as file:
+            stream = file.streams.best("video")
+            if (frame := next(file.decode(stream), None)) is None:
+                raise UserError(f"{path}: holds no video frames")
+            self.rate = Fraction(
+                stream.average_rate or stream.guessed_rate or 25
+            ).limit_denominator(1001)
+            self._size, self._aspect = (frame.width, frame.height), stream.sample_aspect_ratio
+            self._turns = round(frame.rotation / 90)
+            matrix = frame.side_data.get("DISPLAYMATRIX")
+            self._matrix = matrix and np.frombuffer(bytes(matrix), np.int32).tolist()
+            # H.264 halves the colour planes only of an even size.
+            self._pixels = "yuv444p" if frame.width % 2 or frame.height % 2 else "yuv420p"
+            tagged = frame.format.name.startswith("yuv")
+            self._colour = {name: getattr(frame, name) for name in _COLOUR if tagged}
+            sound = file.streams.best("audio")
+            self._channels = min(sound.channels, 2) if sound else 0
+            self._hertz = sound.rate if sound and sound.rate in _AAC_RATES else 48000
+        self._layout = "stereo" if self._channels == 2 else "mono"
+
+    def footage(self, path: Path, start: float, edges: Sequence[int]) -> list[Block]:
+        """The blocks between the frame numbers `edges`, counted from `start` seconds of a video.
+
+        A video that ends too early stays on its last picture.
+        """
+        return self._encode(self._pictures(path, start), edges, self._sounds(path, start, edges))
+
+    def noise(self, frames: int, seed: int) -> Block:
+        """A silent block that shows one picture of Gaussian noise."""
+        values = np.random.default_rng(seed).normal(128, 50, (*self._size[::-1], 3))
+        picture = self._av.VideoFrame.from_ndarray(values.clip(0, 255).astype(np.uint8), "rgb24")
+        return self._encode(repeat(self._fitted(picture, self._turns)), [0, frames], repeat(b""))[0]
+
+    def write(self, path: Path, blocks: Sequence[Block]) -> None:
+        """Write `blocks` one after another as an MP4 file, whole or not at all."""
+        with whole_file(path) as scratch, self._av.open(str(scratch), "w", format="mp4") as file:
+            video = file.add_stream("libx264", rate=self.rate)
+            self._set_up(video.codec_context)
+            if self._matrix:
+                video.set_display_matrix(self._matrix)
+            if self._channels:
+                audio = file.add_stream(
+                    "aac", self._hertz, {"aac_coder": "fast"}, layout=self._layout
+                )
+            shown = heard = 0
+            for block in blocks:
+                for offset, size, is_key in block.frames:
+                    packet = self._av.Packet(self._read(offset, size))
+                    packet.stream, packet.time_base, packet.is_keyframe = (
+                        video,
+                        1 / self.rate,
+                        is_key,
+                    )
+                    packet.pts = packet.dts = shown
+                    packet.duration, shown = 1, shown + 1
+                    file.mux(packet)
+                # Cut or filled to the picture's length, so that the two never drift apart.
+                if self._channels and (count := self._samples(shown) - heard):
+                    size = 2 * self._channels * count
+                    samples = np.frombuffer(
+                        self._read(*block.sound)[:size].ljust(size, b"\0"), "i2"
+                    )
+                    frame = self._av.AudioFrame.from_ndarray(samples[None], "s16", self._layout)
+                    frame.sample_rate, frame.pts, heard = self._hertz, heard, heard + count
+                    file.mux(audio.encode(frame))
+            if self._channels:
+                file.mux(audio.encode())
+
+    def close(self) -> None:
+        """Give the scratch file back."""
+        self._scratch.close()
+
+    def _set_up(self, encoder: Any) -> None:
+        encoder.width, encoder.height = self._size
+        encoder.pix_fmt, encoder.time_base, encoder.framerate = (
+            self._pixels,
+            1 / self.rate,
+            self.rate,
+        )
+        encoder.options, encoder.thread_count = dict(_X264), 1
+        if self._aspect:
+            encoder.sample_aspect_ratio = self._aspect
+        for name, value in self._colour.items():
+            setattr(encoder, name, value)
+
+    def _encode(
+        self, pictures: Iterator[Any], edges: Sequence[int], sounds: Iterator[bytes]
+    ) -> list[Block]:
+        encoder, kinds = (
+            self._av.CodecContext.create("libx264", "w"),
+            self._av.video.frame.PictureType,
+        )
+        self._set_up(encoder)
+        starts, frames = set(edges), []
+        for number, frame in zip(range(edges[-1]), pictures, strict=False):
+            frame.pts, frame.time_base = number, 1 / self.rate
+            frame.pict_type = kinds.I if number in starts else kinds.NONE
+            frames += [(*self._keep(bytes(p)), p.is_keyframe) for p in encoder.encode(frame)]
+        frames += [(*self._keep(bytes(p)), p.is_keyframe) for p in encoder.encode()]
+        return [Block(tuple(frames[a:b]), self._keep(next(sounds))) for a, b in pairwise(edges)]
+
+    def _pictures(self, path: Path, start: float) -> Iterator[Any]:
+        """Without end, the picture on screen in the middle of each of our frames."""
+        with _reading(path) as file:
+            stream, origin = file.streams.best("video"), (file.start_time or 0) / 1e6 + start
+            if start:
+                file.seek(int(origin / stream.time_base), stream=stream)
+            shown, count, since, gap = None, 0, 0.0, 1 / float(stream.guessed_rate or 25)
+            for frame in file.decode(stream):
+                since = since + gap if frame.pts is None else frame.time - origin
+                while shown is not None and (count + 0.5) / self.rate < since:
+                    yield self._fitted(shown, round(shown.rotation / 90))
+                    count += 1
+                shown = frame
+            if shown is None:
+                raise UserError(f"{path}: holds no video frames after {start:.1f} s")
+            reached = origin + since + float(shown.duration * stream.time_base)
+            if stream.duration and reached < picture_end(file, stream, 10**6) - 1:
+                raise UserError(f"{path}: cut off at {since + start:.1f} s")
+        yield from repeat(self._fitted(shown, round(shown.rotation / 90)))
+
+    def _fitted(self, frame: Any, turns: int) -> Any:
+        """A picture at our size, turned so that our rotation sets it upright."""
+        if (turns - self._turns) % 4:
+            turned = np.rot90(frame.to_ndarray(format="rgb24"), turns - self._turns)
+            frame = self._av.VideoFrame.from_ndarray(np.ascontiguousarray(turned), "rgb24")
+        return frame.reformat(*self._size, self._pixels)
+
+    def _sounds(self, path: Path, start: float, edges: Sequence[int]) -> Iterator[bytes]:
+        """Each block's samples. Past the sound's end there are none, which gives silence."""
+        width, waiting = 2 * self._channels, bytearray()
+        stream = self._sound(path, start) if self._channels else iter(())
+        for first, last in pairwise(map(self._samples, edges)):
+            while (
+                len(waiting) < (size := width * (last - first))
+                and (more := next(stream, None)) is not None
+            ):
+                waiting += more
+            yield bytes(waiting[:size])
+            del waiting[:size]
+
+    def _sound(self, path: Path, start: float) -> Iterator[bytes]:
+        with _reading(path) as file:
+            if (stream := file.streams.best("audio")) is None:
+                return
+            origin, width = (file.start_time or 0) / 1e6 + start, 2 * self._channels
+            resampler = self._av.AudioResampler("s16", self._layout, self._hertz)
+            if start:
+                file.seek(int(origin / stream.time_base), stream=stream)
+            early = None  # The bytes that lie before `start`; below 0, the sound starts late.
+            for frame in file.decode(stream):
+                if early is None:
+                    early = width * round((origin - (frame.time or 0)) * self._hertz)
+                    yield bytes(max(-early, 0))
+                for part in resampler.resample(frame):
+                    samples = part.to_ndarray().tobytes()
+                    yield samples[max(early, 0) :]
+                    early -= len(samples)
+
+    def _samples(self, frames: int) -> int:
+        return round(frames * self._hertz / self.rate)
+
+    def _keep(self, data: bytes) -> tuple[int, int]:
+        return self._scratch.seek(0, 2), self._scratch.write(data)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self._scratch.seek(offset)
+        return self._scratch.read(size)
