@@ -20,6 +20,8 @@ METRIC, SOFT_METRIC = "R1@0.5", "mIoU"
 FEWEST_VIDEOS = 20
 # Below this recall, hits are too rare to judge by.
 _LOW_RECALL = 5.0
+# Where always answering the whole video reaches this recall, misses are too rare.
+_HIGH_RECALL = 90.0
 # A drop is negligible if it is surely below this share of what a perfect watcher's would be.
 _NEGLIGIBLE_SHARE = 0.1
 # A probe has power if a system that knows the labels loses this share of its score.
@@ -72,7 +74,9 @@ class _Evidence:
         self.videos = np.array([query.video_id for query in self.queries])
         self.scores = self.score(self.queries, self.answers)
         self.means = self.scores.mean(axis=0) if self.queries else np.zeros(2)
-        self.column = int(self.means[0] < _LOW_RECALL)
+        whole = self.score(self.queries, [[(0, query.duration)] for query in self.queries])
+        self.too_easy = bool(self.queries) and whole[:, 0].mean() >= _HIGH_RECALL
+        self.column = int(self.means[0] < _LOW_RECALL or self.too_easy)
         self.metric = (METRIC, SOFT_METRIC)[self.column]
 
     def _pooled(self, by_split: Mapping[str, Sequence[Any]]) -> list[Any]:
@@ -219,10 +223,10 @@ def _opening(evidence: _Evidence) -> list[_Finding]:
     text = f"Its {METRIC} is {recall:.1f} on {' and '.join(system.answers)}"
     text += " together." if len(system.answers) > 1 else "."
     if evidence.column:
-        text += (
-            f" That is too low to tell at this threshold, so we go by its {SOFT_METRIC}, which is "
-            f"{iou:.1f}."
-        )
+        why = "That is too low to tell at this threshold"
+        if evidence.too_easy:
+            why = "These moments are so long that the whole video nearly always counts as a hit"
+        text += f" {why}, so we go by its {SOFT_METRIC}, which is {iou:.1f}."
     findings = [_Finding(text)]
     count = len(evidence.answers)
     if (empty := sum(not len(moments) for moments in evidence.answers)) > count / 10:
@@ -262,15 +266,15 @@ def _by_probes(
     oracle = oracle_answers(evidence.queries, evidence.system.blocks)
     power = evidence.power(*(evidence.score(evidence.queries, ranked) for ranked in oracle))
     falls, figures = evidence.judge(drops[SHUFFLED], power)
-    if not falls and power[evidence.column] < _LEAST_POWER:
-        falls = None
-        shuffled = _Finding(
+    shuffled = _under_change(falls, "the clips are shuffled", figures, falls)
+    if power[evidence.column] < _LEAST_POWER:
+        weak = (
             "Shuffling hardly changes these videos, as when the moments cover most of them: even "
             f"a system that knows the labels would lose only {max(power[evidence.column], 0):.0%} "
             "of its score."
         )
-    else:
-        shuffled = _under_change(falls, "the clips are shuffled", figures, falls)
+        falls = falls or None
+        shuffled = _Finding(f"{weak} {shuffled.text}", True) if falls else _Finding(weak)
     needs_moment, erased = _when_erased(evidence, drops[ERASED])
     by_order, by_content = evidence.changed(SHUFFLED), evidence.changed(ERASED, PLACEBO)
     watches: bool | None

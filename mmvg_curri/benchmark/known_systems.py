@@ -5,7 +5,7 @@ channel that the sentence names, and nothing needs training.
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +55,8 @@ def simulate(shape: Shape, videos: int, seed: int) -> tuple[list[Query], dict[st
             windows = []
             for _ in range(random.integers(*shape.windows, endpoint=True)):
                 length = max(round(count * random.uniform(*shape.lengths)), 1)
-                place = np.clip(random.normal(_usual_place(action), 0.25), 0, 1)
+                place = random.normal(_usual_place(action), 0.25)
+                place = abs((place + 1) % 2 - 1)  # Folded back into 0 to 1.
                 start = round(place * (count - length))
                 windows.append((float(start), float(start + length)))
                 clips[name][start : start + length, action] = random.normal(1, _NOISE, length)
@@ -67,7 +68,9 @@ def simulate(shape: Shape, videos: int, seed: int) -> tuple[list[Query], dict[st
 Function = Callable[[np.ndarray, float, str], Ranked]
 
 
-def known_systems(shape: Shape, seed: int = 0) -> dict[str, tuple[Function, bool | None]]:
+def known_systems(
+    shape: Shape, queries: Sequence[Query], seed: int = 0
+) -> dict[str, tuple[Function, bool | None]]:
     """By name, each system and the ``watches`` that is true of it."""
     random, usual_length = np.random.default_rng(seed), float(np.mean(shape.lengths))
 
@@ -81,6 +84,13 @@ def known_systems(shape: Shape, seed: int = 0) -> dict[str, tuple[Function, bool
     def by_mean(clips: np.ndarray, duration: float, sentence: str) -> Ranked:
         length = float(np.clip(clips[:, _action(sentence)].mean(dtype=np.float64), 1e-3, 1))
         return placed(_usual_place(_action(sentence)), length, duration)
+
+    labels = {query.sentence: query.windows[0] for query in queries}
+
+    def by_heart(clips: np.ndarray, duration: float, sentence: str) -> Ranked:
+        # It beats the baselines and never answers alike, so only the intervals guard against it.
+        start, end = labels[sentence]
+        return [sorted(random.normal((start, end), (end - start) / 3).tolist())]
 
     def watcher(share: float = 1.0, noise: float = 0.0, units: int | None = None) -> Function:
         def answer(clips: np.ndarray, duration: float, sentence: str) -> Ranked:
@@ -107,6 +117,7 @@ def known_systems(shape: Shape, seed: int = 0) -> dict[str, tuple[Function, bool
             False,
         ),
         "sentence only": (by_sentence, False),
+        "knows the labels by heart": (by_heart, False),
         "order-blind": (by_mean, None),
     }
 

@@ -34,7 +34,7 @@ def outcomes(shape: str, sizes: Mapping[int, int] = SIZES, seed: int = 0) -> Ite
     queries, clips = simulate(SHAPES[shape], most, 2 * seed)
     media = Features(queries, lambda video_id: [clips[video_id]])
     trial = Trial({_SPLIT: queries}, [_SPLIT], lambda split: media, brief=True)
-    systems = known_systems(SHAPES[shape], seed)
+    systems = known_systems(SHAPES[shape], queries, seed)
     answers: dict[str, dict[str, Answers]] = {name: {} for name in systems}
     for _, kind, cases in trial.copies():
         for query, edit in cases:

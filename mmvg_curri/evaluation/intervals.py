@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 RESAMPLES = 2000
+_DRAWS_AT_ONCE = 2**16
 
 
 def bootstrap_means(values: np.ndarray, video_ids: Sequence[str], seed: int = 0) -> np.ndarray:
@@ -17,11 +18,13 @@ def bootstrap_means(values: np.ndarray, video_ids: Sequence[str], seed: int = 0)
     _, owner, sizes = np.unique(video_ids, return_inverse=True, return_counts=True)
     sums = np.zeros((len(sizes), values.shape[1]))
     np.add.at(sums, owner, values)
-    random = np.random.default_rng(seed)
+    random, count = np.random.default_rng(seed), len(sizes)
     means = np.empty((RESAMPLES, values.shape[1]))
-    for mean in means:
-        times = np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
-        mean[:] = times @ sums / (times @ sizes)
+    for block in np.array_split(means, min(1 + RESAMPLES * count // _DRAWS_AT_ONCE, RESAMPLES)):
+        drawn = random.integers(count, size=(len(block), count))
+        cells = (drawn + count * np.arange(len(block))[:, None]).ravel()
+        times = np.bincount(cells, minlength=cells.size).reshape(-1, count).astype(float)
+        block[:] = times @ sums / (times @ sizes)[:, None]
     return means
 
 

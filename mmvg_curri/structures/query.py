@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -51,6 +52,7 @@ def tokenize(sentence: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFC", sentence).lower())
 
 
+@lru_cache(2**16)
 def stem(word: str, letters: int | None = None) -> str:
     """A word without its English ending, so that "sits" meets "sitting", or its first `letters`."""
     if letters is not None:

@@ -1,0 +1,159 @@
+"""Scoring what video-language models and their tools write."""
+
+import json
+
+import pytest
+from support import query, refusal, run, said, write_rows
+
+from mmvg_curri.evaluation.answers import union_iou
+
+RECALLS = ("R1@0.3", "R1@0.5", "R1@0.7", "mIoU")
+LABELS = "A 0 10##opens a door.\nA 20 30##opens a door.\nB 5 15##Eats food\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "labels.txt").write_text(LABELS)
+
+
+def scored(*arguments):
+    result = run("score", *arguments, "--json")
+    assert result.status == 0, result.err
+    return json.loads(result.out)
+
+
+def recalls(*arguments):
+    scores = scored(*arguments)
+    return [round(scores[name], 2) for name in RECALLS]
+
+
+def labelled(path, windows, duration=30):
+    rows = (
+        dict(qid=n, vid=f"v{n}", query="a", duration=duration, relevant_windows=labels)
+        for n, labels in enumerate(windows)
+    )
+    return write_rows(path, rows)
+
+
+def answered(path, answers):
+    return write_rows(path, (dict(qid=n, response=answer) for n, answer in enumerate(answers)))
+
+
+@pytest.mark.parametrize("labels", [None, "labels.txt", "lmms_eval_labels.json"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "responses.jsonl",
+        "lmms_eval_submission.json",
+        "lmms_eval_samples.jsonl",
+        "timelens_log.json",
+    ],
+)
+def test_the_shared_logs_all_score_alike(shared, name, labels):
+    files = [shared / "cases/answers" / file for file in (name, labels) if file]
+    if name == "responses.jsonl" and not labels:
+        assert "carries no labels" in refusal("score", *files)
+    else:
+        assert recalls(*files) == [75, 50, 25, 49.06]
+        assert recalls(*files, "--protocol", "charades-sta") == [75, 75, 25, 49.06]
+
+
+def test_distime_and_numpro_get_their_papers_figures(shared):
+    files, labels = shared / "cases/predictions", shared / "data/charades_sta/charades_sta_test.txt"
+    distime, numpro = (files / f"{name}_charades_sta.json" for name in ("distime_1b", "numpro"))
+    rest = [labels, "--protocol", "charades-sta"]
+    assert recalls(distime, *rest) == [78.09, 56.40, 29.68, 52.03]
+    assert recalls(numpro, *rest, "--unit", "frames", "--fps", 0.5) == [63.84, 42.07, 20.62, 41.40]
+    assert "--unit frames --fps" in said(run("score", numpro, *rest))
+    assert "--unit" not in said(run("score", distime, *rest))
+
+
+def test_rows_match_by_video_and_sentence_and_twins_in_order(tmp_path):
+    rows = [
+        dict(id=7, video="clips/b.MP4", query="eats food.", response="5 - 15"),
+        dict(id=8, video="A.mp4", query="Opens a door", response="from 0 to 10 seconds"),
+        dict(id=9, video="A.mp4", query="Opens a door", response="00:20 to 00:30"),
+    ]
+    assert scored(write_rows(tmp_path / "p.jsonl", rows), "labels.txt")["mIoU"] == 100
+    assert "a second prediction" in refusal(
+        "score", write_rows(tmp_path / "p.jsonl", rows * 2), "labels.txt"
+    )
+
+
+def test_a_half_done_run_needs_partial_and_null_is_a_miss(tmp_path):
+    rows = [dict(qid="A#0", response="0 to 10 s"), dict(qid="B#0", pred_relevant_windows=[None])]
+    write_rows(tmp_path / "p.jsonl", rows)
+    assert "--partial" in refusal("score", "p.jsonl", "labels.txt")
+    assert scored("p.jsonl", "labels.txt", "--partial")["R1@0.5"] == 50
+    assert "Scored 2 of 3" in said(run("score", "p.jsonl", "labels.txt", "--partial"))
+
+
+def test_answers_without_a_window_and_repeated_ones_are_counted(tmp_path):
+    labels = labelled(tmp_path / "a.jsonl", [[[0, 10]]] * 8)
+    text = said(
+        run("score", answered(tmp_path / "p.jsonl", ["0-10 s"] * 6 + ["Sorry."] * 2), labels)
+    )
+    assert "2 of 8 answers name no window, and count as misses, such as 'Sorry.'" in text
+    assert "6 of 8 queries get 0 to 10 s" in text
+
+
+@pytest.mark.parametrize(
+    ("scale", "flags"),
+    [
+        (1000, ["--unit", "milliseconds"]),
+        (100 / 30, ["--unit", "percent"]),
+        (1 / 30, ["--unit", "shares"]),
+        (24, ["--unit", "frames", "--fps", 24]),
+        (0.5, ["--unit", "frames", "--fps", 0.5]),
+    ],
+)
+def test_another_unit_is_named_and_never_guessed(tmp_path, scale, flags):
+    windows = [(start, start + 6) for start in range(24)]
+    labels = labelled(tmp_path / "a.jsonl", [[window] for window in windows])
+    texts = [f"{start * scale:.4f} to {end * scale:.4f}" for start, end in windows]
+    answers = answered(tmp_path / "p.jsonl", texts)
+    assert " ".join(flags[:2]) in said(run("score", answers, labels))
+    assert scored(answers, labels)["R1@0.7"] < 20
+    assert scored(answers, labels, *flags)["mIoU"] == pytest.approx(100, abs=0.1)
+    assert not run("score", answers, labels, *flags).err
+
+
+def test_several_windows_or_none(tmp_path):
+    assert union_iou(query([(0, 4), (2, 6)]), [(4, 8), (7, 12)]) == pytest.approx(2 / 10)
+    labels = labelled(tmp_path / "a.jsonl", [[[0, 5], [10, 15]], [[0, 5]], [], []])
+    answers = answered(tmp_path / "p.jsonl", ["0-5, 10-20", "None.", "Not there.", "3 to 4"])
+    scores = scored(answers, labels)
+    assert scores["unionIoU"] == pytest.approx(100 * (10 / 15 + 0 + 1 + 0) / 4)
+    assert (scores["none-right"], scores["none-wrong"], scores["R1@0.5"]) == (50, 50, 50)
+
+
+def test_the_lead_over_the_best_blind_baseline(tmp_path):
+    train = labelled(tmp_path / "train.jsonl", [[[0, 10]]] * 30)
+    labels = labelled(tmp_path / "a.jsonl", [[[0, 10]], [[0, 10]], [[20, 30]]] * 10)
+    perfect = answered(tmp_path / "p.jsonl", ["0 to 10", "0 to 10", "20 to 30"] * 10)
+    blind = scored(perfect, labels, "--train", train)["blind"]
+    assert (blind["score"], blind["lead"]) == pytest.approx((200 / 3, 100 / 3))
+    assert 0 < blind["low"] < blind["lead"] < blind["high"]
+
+
+@pytest.mark.parametrize(
+    ("label", "words"),
+    [
+        (lambda start: [start, 20], "[start, length]"),
+        (lambda start: [30 * start, 30 * (start + 20)], "frames"),
+        (lambda start: [1000 * start, 1000 * (start + 20)], "milliseconds"),
+    ],
+)
+def test_labels_of_another_convention_are_named_under_any_protocol(tmp_path, label, words):
+    starts = range(4, 124, 4)
+    labels = labelled(tmp_path / "a.jsonl", [[label(start)] for start in starts], 150)
+    answers = answered(tmp_path / "p.jsonl", [f"{start} to {start + 20}" for start in starts])
+    assert words in said(run("score", answers, labels, "--protocol", "qvhighlights"))
+
+
+def test_windows_in_time_order_are_named(tmp_path):
+    moments = [[0, 5, 0.2], [10, 15, 0.9], [20, 25, 0.1]]
+    answers = write_rows(tmp_path / "p.jsonl", [dict(qid=0, pred_relevant_windows=moments)])
+    labels = labelled(tmp_path / "a.jsonl", [[[10, 15]]])
+    assert "in time order" in said(run("score", answers, labels, "--protocol", "qvhighlights"))

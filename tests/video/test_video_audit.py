@@ -1,0 +1,168 @@
+"""Auditing functions of video files, on drawn videos in which a colour shows for a while."""
+
+import csv
+import json
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+from support import refusal, run, said, write_rows
+from videos import av, grey, write_video
+
+from mmvg_curri import UserError
+from mmvg_curri.apis import audit
+
+COLOURS = ["red", "green", "blue"]
+VIDEOS, SECONDS = 24, 12
+KILLED = """
+import os, signal
+def ground(path, sentence):
+    with open("calls.txt", "a") as file:
+        print(os.path.basename(path), sentence, file=file)
+    if len(open("calls.txt").readlines()) == 8:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "0 to 4 s"
+"""
+
+
+def looks(path, sentence):
+    channel = COLOURS.index(sentence.split()[1])
+    with av.open(path) as file:
+        frames = [(f.time, f.to_ndarray(format="rgb24")[9, 9]) for f in file.decode(video=0)]
+    times = [time for time, pixel in frames if pixel[channel] > 200 and pixel.min() < 50]
+    return f"It shows from {times[0]} to {times[-1] + 0.25} seconds." if times else "I see none."
+
+
+def never_opens(path, sentence):
+    return [(0, 4)]
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("drawn"), []
+    for number in range(VIDEOS):
+        start, pictures = number % 9, [grey(90) for _ in range(4 * SECONDS)]
+        for picture in pictures[4 * start : 4 * start + 12]:
+            picture[:] = 255 * np.eye(3)[number % 3]
+        write_video(folder / f"videos/V{number}.mp4", pictures)
+        rows.append(f"V{number} {start} {start + 3}##a {COLOURS[number % 3]} picture.\n")
+    (folder / "labels.txt").write_text("".join(rows))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def audited(drawn):
+    functions = {"looks": looks, "never opens": never_opens}
+    given = dict(videos=drawn / "videos", video_functions=functions, out=drawn / "r.html")
+    return audit({"test": drawn / "labels.txt"}, **given, show=["V1#0"])
+
+
+@pytest.fixture
+def command(drawn, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return ["audit", "--annotations", drawn / "labels.txt", "--videos", drawn / "videos"]
+
+
+def test_only_the_function_that_looks_is_said_to_watch(audited, drawn):
+    assert [found["watches"] for found in audited["verdicts"].values()] == [True, False]
+    probes = audited["systems"][0]["probes"]["test"]
+    recall = {name.split()[0]: figures["R1@0.5"] for name, figures in probes.items()}
+    assert recall.pop("shuffled") < 30
+    assert recall == dict(shifted=100, delayed=100, erased=0, placebo=100)
+    with (drawn / "r_queries.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 2 * VIDEOS
+    wanted = {"qid": "V1#0", "system": "looks", "labels": "[1, 4]", "answer": "[1, 4]"}
+    wanted |= {"IoU": "1.0", "IoU, erased": "0.0", "text, erased": "I see none."}
+    assert wanted.items() <= rows[2].items()
+    assert "looks said <q>It shows from 1.0 to 4.0 seconds.</q>" in (drawn / "r.html").read_text()
+
+
+def test_a_killed_audit_goes_on_without_asking_again(command, tmp_path):
+    (tmp_path / "killed.py").write_text(KILLED)
+    arguments = [*map(str, command), "--video-function", "killed:ground", "--sample", "3"]
+
+    def attempt():
+        line = [sys.executable, "-m", "mmvg_curri", *arguments]
+        return subprocess.run(line, capture_output=True, text=True)
+
+    first = attempt()
+    assert first.returncode == -signal.SIGKILL and "18 calls for 3 queries" in first.stderr
+    with (tmp_path / "report_answers.jsonl").open("a") as journal:
+        journal.write('{"call": "cut o')
+    second = attempt()
+    assert second.returncode == 0 and "7 answers are kept" in second.stderr
+    calls = Counter((tmp_path / "calls.txt").read_text().splitlines())
+    assert sorted(calls.values()) == [1] * 17 + [2]  # The call that the kill ended.
+
+
+def test_a_larger_sample_keeps_the_answers_of_a_smaller_one(drawn, tmp_path):
+    calls = []
+
+    def counted(path, sentence):
+        calls.append(path)
+        return "no idea"
+
+    given = dict(videos=drawn / "videos", video_functions={"a": counted}, out=tmp_path / "r.html")
+    for size in (2, 5):
+        report = audit({"test": drawn / "labels.txt"}, sample=size, **given)
+        assert len(calls) == 6 * size == 6 * report["splits"]["test"]["queries"]
+
+
+def test_calls_that_raise_are_counted_named_and_asked_again(drawn, tmp_path):
+    broken, calls = {"red"}, []
+
+    def flaky(path, sentence):
+        calls.append(sentence)
+        if sentence.split()[1] in broken:
+            raise MemoryError("out of memory")
+        return looks(path, sentence)
+
+    given = dict(videos=drawn / "videos", video_functions={"a": flaky}, sample=9)
+    report = audit({"test": drawn / "labels.txt"}, out=tmp_path / "r.html", **given)
+    failed, notes = calls.count("a red picture."), " ".join(report["notes"])
+    assert f"{failed} of 54 calls raised an error" in notes and failed
+    assert "MemoryError: out of memory (test_video_audit.py, line" in notes
+    assert report["verdicts"]["a"]["score"] == 100  # Without the failed queries.
+    broken.clear()
+    audit({"test": drawn / "labels.txt"}, out=tmp_path / "r.html", **given)
+    assert len(calls) == 54 + failed
+    broken.update(COLOURS)
+    with pytest.raises(UserError, match="its first 20 calls all raised an error"):
+        audit({"test": drawn / "labels.txt"}, **given)
+
+
+def test_probes_go_out_as_videos_and_come_back_as_lmms_evals_log(command, audited, tmp_path):
+    assert run(*command, "--write-probes", "probes").status == 0
+    log = [
+        {f"{r['video']}>>>{r['caption']}>>>{r['timestamp']}": looks(path, r["caption"])}
+        for r in json.loads((tmp_path / "probes/lmms_eval.json").read_text())
+        for path in [f"probes/videos/{r['video']}"]
+    ]
+    write_rows(tmp_path / "log.jsonl", log[::-1])
+    assert "It watches the video" in said(run(*command, "--probed", "probes", "log.jsonl"))
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["verdicts"]["log"] == audited["verdicts"]["looks"]
+    assert run(*command, "--write-probes", "other", "--shifts", 3).status == 0
+    assert "another probe folder" in refusal(*command, "--probed", "other", "log.jsonl")
+
+
+def test_an_audit_of_videos_loads_no_training_code(drawn, tmp_path):
+    code = "import sys; from mmvg_curri.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    (tmp_path / "blind.py").write_text("def ground(path, sentence): return [(0, 4)]")
+    given = f"--annotations {drawn}/labels.txt --videos {drawn}/videos --sample 1".split()
+    line = [sys.executable, "-c", code, "audit", *given, "--video-function", "blind:ground"]
+    printed = subprocess.run(line, capture_output=True, text=True, cwd=tmp_path).stdout.split()
+    assert "wrote" in printed and not {"mmengine.runner", "transformers"}.intersection(printed)
+
+
+def test_what_is_missing_is_said_before_any_call(command, tmp_path):
+    (tmp_path / "labels.txt").write_text("V0 0 3##a red picture.\nW 0 3##a red picture.\n")
+    function = ["--video-function", "os.path:join"]
+    assert "needs --videos" in refusal(*command[:3], *function)
+    assert "1 (W)" in refusal("audit", "--annotations", "labels.txt", *command[3:], *function)
+    assert "goes in --video-function" in refusal(*command, "--function", "os.path:join")
+    assert [path.name for path in tmp_path.iterdir()] == ["labels.txt"]
