@@ -55,8 +55,8 @@ def test_a_shift_of_no_clips_is_not_said_to_hold():
 def test_a_detector_that_fires_on_noise_is_judged_on_footage():
     def detector(clips, duration, sentence):
         action = clips[:, ACTIONS.index(sentence.split()[-1])]
-        # Real clips have little but their actions. Noise has as much in every channel.
-        noisy = np.sort(np.abs(clips))[:, :-2].mean(axis=1) > 0.2
+        sizes = np.linalg.norm(clips, axis=1)
+        noisy = np.isclose(sizes, np.roll(sizes, 1), 1e-6)  # The noise's clips are of one size.
         return [np.array(best_run(np.where(noisy, 3, action - 0.5))) / len(clips) * duration]
 
     found = verdict_on(detector, Shape((30, 30), (0.7 / 3, 0.3)))
