@@ -5,6 +5,8 @@ import re
 import pytest
 from support import ROOT
 
+from mmvg_curri.evaluation import parse_windows
+
 FOLDERS = sorted(path.parent for path in ROOT.glob("configs/[a-z]*/*_charades_cd.py"))
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("configs/*/README.md")]
 
@@ -35,3 +37,12 @@ def figures(page):
 def test_a_config_folder_repeats_rows_of_the_results(folder):
     rows = figures(folder / "README.md")
     assert rows and rows <= figures(ROOT / "docs/results.md")
+
+
+def test_the_examples_of_answers_are_read_as_the_manual_says():
+    page = prose(ROOT / "docs/video_models.md")
+    rows = re.findall(r"^\| .* \| `(.*)` \| (.*) \|$", page, re.M)
+    assert len(rows) > 5
+    for text, windows in rows:
+        found = ", ".join(f"{start:g} to {end:g}" for start, end in parse_windows(text, 90))
+        assert (found or "none") == windows, text

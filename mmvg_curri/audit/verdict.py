@@ -345,4 +345,4 @@ def _under_change(falls: bool | None, change: str, figures: str, good: bool | No
         return _Finding(f"We cannot tell whether it falls or holds when {change}: {figures}")
     if falls:
         return _Finding(f"It falls when {change}: {figures}", good)
-    return _Finding(f"It holds when {change}, losing next to nothing: {figures}", good)
+    return _Finding(f"It holds when {change}: {figures}", good)

@@ -30,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--splits",
         nargs="+",
-        help="default: the test splits; add +shuffled, +shifted, +rolled, +cropped or +padded",
+        help="default: the test splits; add +shuffled, +shifted, +delayed, +rolled, +cropped or "
+        "+padded",
     )
     parser.add_argument("--metrics", nargs="+", help=f"default: {' '.join(_METRICS)}")
     parser.add_argument("--reference", help="the row to take differences from (default: the first)")

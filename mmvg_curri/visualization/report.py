@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from mmvg_curri.audit.edits import UNCHANGED
+from mmvg_curri.audit.edits import ABSENT, UNCHANGED
 from mmvg_curri.audit.systems import Example, Responses
 from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.structures import Query
@@ -102,6 +102,7 @@ def render_report(
         report=report,
         tests=tests,
         changes=list({p: 0 for s in sighted for copies in s.changed.values() for p in copies}),
+        asked_absent=any(ABSENT in figures for s in sighted for figures in s.probes.values()),
         columns=list(report["systems"][-1]["scores"]),
         caption=Scoring(**report["scoring"]).caption,
         metrics=[name for name in HEADLINE_METRICS if name in names],

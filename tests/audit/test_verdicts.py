@@ -84,7 +84,7 @@ def made_up(count, hit, shuffled, blind):
         ),
         ((99, lambda i: i % 2, callable, lambda i: i < 45), None, "cannot tell whether it beats"),
         ((40, lambda i: i % 2, lambda i: i < 18, callable), None, "cannot tell whether it falls"),
-        ((999, bool, lambda i: i > 20, callable), False, "next to nothing"),
+        ((999, bool, lambda i: i > 20, callable), False, "It holds when the clips are shuffled"),
     ],
 )
 def test_each_answer_needs_its_interval(arguments, watching, words):
