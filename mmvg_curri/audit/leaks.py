@@ -16,6 +16,7 @@ from mmvg_curri.structures import Query
 from mmvg_curri.structures.video_ids import video_key
 from mmvg_curri.utils.errors import UserError
 
+OWN_TRAIN = "the train split"
 _VIDEO_FIELDS = "video videos vid video_id video_name video_path vid_name image_id filename".split()
 
 

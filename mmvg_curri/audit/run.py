@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmvg_curri.audit.edits import UNCHANGED
-from mmvg_curri.audit.leaks import Seen
+from mmvg_curri.audit.leaks import OWN_TRAIN, Seen
 from mmvg_curri.audit.systems import Answers, Responses, System, Trial, blind_systems
 from mmvg_curri.audit.verdict import leads, verdict
 from mmvg_curri.datasets.suspicions import notes_on_answers
@@ -100,7 +100,7 @@ def run_audit(
     report["sample"] = trial.sample
     if not train and systems:
         report["notes"].append("without a train split, the stronger blind baselines are left out")
-    own_train = {"the train split": Seen.of(train)} if train and "train" not in trial.tests else {}
+    own_train = {OWN_TRAIN: Seen.of(train)} if train and "train" not in trial.tests else {}
     _add_leaks(report, trial.tests, everyone, own_train | dict(seen or {}), options)
     return report, everyone
 

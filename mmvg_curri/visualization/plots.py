@@ -180,7 +180,7 @@ def comparison(
 
 def score_map(candidates: np.ndarray, labelled: Sequence[Window]) -> Figure:
     """(K, 3) [start, end, score] of every candidate, and the labels, in shares of the video."""
-    figure = Figure((2.8, 2.1), layout="constrained")
+    figure = Figure((2.8, 2.1), layout="compressed")
     axes = figure.subplots()
     start, end, score = candidates[np.argsort(candidates[:, 2])].T
     dots = axes.scatter(

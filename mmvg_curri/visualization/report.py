@@ -15,6 +15,7 @@ from mmvg_curri.audit.systems import Example, Responses
 from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.structures import Query
 from mmvg_curri.visualization import plots
+from mmvg_curri.visualization.summary import main_differences
 
 HEADLINE_METRICS = ("R1@0.5", "R1@0.7", "mIoU", "mAP", "bR1@0.5")
 _CSS_PIXELS = 96  # An inch.
@@ -101,6 +102,7 @@ def render_report(
         title=title,
         report=report,
         tests=tests,
+        differences=main_differences(report),
         changes=list({p: 0 for s in sighted for copies in s.changed.values() for p in copies}),
         asked_absent=any(ABSENT in figures for s in sighted for figures in s.probes.values()),
         columns=list(report["systems"][-1]["scores"]),

@@ -4,10 +4,12 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mmvg_curri.audit.leaks import OWN_TRAIN
 from mmvg_curri.evaluation.protocols import Scoring
 from mmvg_curri.utils.errors import WIDTH
 
 _METRICS = ("R1@0.5", "R1@0.7", "mIoU")
+_FEW_PAIRS = 6
 
 
 def summary(report: Mapping[str, Any]) -> str:
@@ -25,19 +27,33 @@ def summary(report: Mapping[str, Any]) -> str:
                     f"{split}, without the videos seen in training", sighted, blind, "unseen", split
                 )
             )
+    named = [leak for leak in report["leaks"] if leak["source"] != OWN_TRAIN]
+    if named and not any(leak["videos"] for leak in named):
+        parts.append("The files of --seen hold none of the test videos.")
+    pairs, others = main_differences(report)
     differences = [
         f"{pair['system']} minus {pair['minus']}, on {split}: "
         + "{value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**scores["R1@0.5"])
-        for pair in report["differences"]
+        for pair in pairs
         for split, scores in pair["scores"].items()
         if split != "gap"
     ]
     if differences:
+        differences += [f"The page has {len(others)} more pairs."] * bool(others)
         parts.append(_paragraphs("Paired differences in R1@0.5, with 95% intervals", differences))
     for name, found in {**report["leads"], **report["verdicts"]}.items():
         sentences = [found["headline"], *(finding["text"] for finding in found["findings"])]
         parts.append(_paragraphs(name, sentences))
     return "\n\n".join(filter(None, parts))
+
+
+def main_differences(report: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
+    """The pairs of systems to show, and the others. Of many, those with the first are shown."""
+    pairs = report["differences"]
+    if len(pairs) <= _FEW_PAIRS:
+        return pairs, []
+    first = pairs[0]["minus"]
+    return [p for p in pairs if p["minus"] == first], [p for p in pairs if p["minus"] != first]
 
 
 def _scores(title: str, sighted: Sequence[Any], blind: Sequence[Any], part: str, split: str) -> str:

@@ -36,6 +36,15 @@ def test_predictions_alone_give_scores_leads_and_differences(files):
     assert "does not beat every blind baseline" in text and "takes probes" in text
 
 
+def test_of_many_systems_the_terminal_shows_the_differences_from_the_first(files, tmp_path):
+    systems = [word for _ in "abcde" for word in ("--predictions", "good.jsonl")]
+    (tmp_path / "seen.txt").write_text("w\n")
+    text = said(run(*files, *systems, "--names", *"abcde", "--seen", "seen.txt"))
+    assert text.count(" minus ") == text.count(" minus a, ") == 4 and "6 more pairs" in text
+    assert "minus d" in (tmp_path / "report.html").read_text()
+    assert "--seen hold none of the test videos" in text
+
+
 @pytest.mark.parametrize(
     ("content", "same"),
     [

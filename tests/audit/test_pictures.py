@@ -1,0 +1,34 @@
+"""No picture of the audit cuts a label off."""
+
+import numpy as np
+import pytest
+
+from mmvg_curri.visualization import plots
+
+SHARES = np.array([(0.1, 0.4), (0.0, 1.0)])
+BINS = [{"from": n / 5, "to": (n + 1) / 5, "queries": 12345, "R1@0.5": 100} for n in range(5)]
+CURVE = [
+    dict(weight=w, scores=dict(iid={"R1@0.5": 50 + w / 7}, ood={"R1@0.5": 99.5 - w / 3}))
+    for w in (0, 0.25, 1)
+]
+PICTURES = {
+    "density": lambda: plots.density(SHARES, "Blues"),
+    "score map": lambda: plots.score_map(np.c_[SHARES, [0.8, 0.1]], SHARES[:1]),
+    "small scores": lambda: plots.score_map(np.c_[SHARES, [0.0012, 0.001]], SHARES[:1]),
+    "recall": lambda: plots.recall_curve(
+        [dict(kind="model", recall_by=dict(ood=dict(length=BINS)))], "ood", "length"
+    ),
+    "prior": lambda: plots.prior_curve(dict(weight=1, curve=CURVE), "R1@0.5"),
+    "timeline": lambda: plots.timeline(3600, [(0, 9, -1234.5)], [(2, 5)], size=(3.6, 2.1)),
+    "comparison": lambda: plots.comparison(30, [(2, 5)], {"model/" * 40: [(0, 9)], "none": []}),
+}
+
+
+@pytest.mark.parametrize("name", PICTURES)
+def test_all_text_lies_inside_the_picture(name):
+    figure = PICTURES[name]()
+    plots.png(figure, 192)
+    # Drawing again would lay it out again, and could mend what the saved picture cut off.
+    figure.set_layout_engine("none")
+    drawn, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+    assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) >= 0
