@@ -49,6 +49,9 @@ make_video() {
 video() {
     make_video
     mmvg-curri predict a.mp4 "a red car"
+    printf 'video,start,end,sentence\na,1,2,a red car\n' >test.csv
+    echo 'def ground(path, sentence): return "From 1 to 2 seconds."' >model.py
+    mmvg-curri audit --annotations test.csv --videos . --video-function model:ground
 }
 
 demo() {
