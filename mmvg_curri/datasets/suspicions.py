@@ -85,9 +85,8 @@ def notes_on_answers(ranked: Sequence[Ranked], texts: Sequence[str | None]) -> I
     """How many answers name no window, with a few of them, and an answer that many queries get."""
     empty = [text for text, moments in zip(texts, ranked, strict=True) if not len(moments)]
     if empty:
-        said = [
-            f"{text!r:.70}" for text, _ in Counter(t for t in empty if t is not None).most_common(3)
-        ]
+        commonest = Counter(text for text in empty if text is not None).most_common(3)
+        said = [repr(text[:65] + "..." * (len(text) > 65)) for text, _ in commonest]
         examples = f", such as {'; '.join(said)}" * bool(said)
         yield f"{len(empty)} of {len(ranked)} answers name no window, and count as misses{examples}"
     tops = Counter((moments[0][0], moments[0][1]) for moments in ranked if len(moments))

@@ -15,6 +15,7 @@ from mmvg_curri.benchmark.known_systems import ACTIONS, SHAPES, Shape, known_sys
 from mmvg_curri.benchmark.verdicts import Outcome, false_rates, outcomes
 from mmvg_curri.evaluation.baselines import BlindBaselines
 from mmvg_curri.evaluation.recall import mean_scores, query_scores
+from mmvg_curri.visualization.report import render_report
 
 pytestmark = pytest.mark.filterwarnings("ignore::mmvg_curri.utils.errors.DataWarning")
 SHORT = SHAPES["short videos"]
@@ -40,6 +41,18 @@ def test_moments_that_cover_the_video_leave_shuffling_without_power():
     exact, blind = (verdict_on(name, SHAPES["long moments"]) for name in ("watcher", "constant"))
     assert (exact["watches"], exact["metric"], blind["watches"]) == (True, "mIoU", None)
     assert "Shuffling hardly changes" in exact["text"] and "Shuffling hardly" in blind["text"]
+
+
+@pytest.mark.parametrize("shape", ["short videos", "long moments"])
+def test_the_page_shows_the_probes_in_the_measure_of_the_verdict(shape):
+    queries, clips = simulate(SHAPES[shape], 20, 0)
+    media = Features(queries, lambda video_id: [clips[video_id]])
+    trial = Trial({"test": queries}, ["test"], lambda split: media, brief=True)
+    watcher = Function(known_systems(SHAPES[shape], queries)["watcher"][0])
+    report, systems = run_audit(trial, {"a": watcher})
+    page = render_report("", report, trial.tests, systems)
+    assert ("mIoU on test" in page) == (shape == "long moments")
+    assert "R1@0.5 on test" in page and "AUROC" not in page
 
 
 def test_a_system_that_uses_the_mean_of_the_clips():
