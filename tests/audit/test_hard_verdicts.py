@@ -21,13 +21,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::mmvg_curri.utils.errors.DataWar
 SHORT = SHAPES["short videos"]
 
 
-def verdict_on(system, shape=SHORT, videos=40, thinned=1, **options):
-    """`system` is a function, or the name of a known one."""
+def audit_of(system, shape=SHORT, videos=40, thinned=1, **options):
+    """The trial, report and responses. `system` is a function, or the name of a known one."""
     queries, clips = simulate(shape, videos, 0)
     function = system if callable(system) else known_systems(shape, queries)[system][0]
     media = Features(queries, lambda video_id: [clips[video_id][::thinned]])
     trial = Trial({"test": queries}, ["test"], lambda split: media, brief=True, **options)
-    return run_audit(trial, {"a": Function(function)})[0]["verdicts"]["a"]
+    return trial, *run_audit(trial, {"a": Function(function)})
+
+
+def verdict_on(*arguments, **options):
+    _, report, _ = audit_of(*arguments, **options)
+    return report["verdicts"]["a"]
 
 
 def test_recall_near_zero_is_not_judged():
@@ -45,11 +50,7 @@ def test_moments_that_cover_the_video_leave_shuffling_without_power():
 
 @pytest.mark.parametrize("shape", ["short videos", "long moments"])
 def test_the_page_shows_the_probes_in_the_measure_of_the_verdict(shape):
-    queries, clips = simulate(SHAPES[shape], 20, 0)
-    media = Features(queries, lambda video_id: [clips[video_id]])
-    trial = Trial({"test": queries}, ["test"], lambda split: media, brief=True)
-    watcher = Function(known_systems(SHAPES[shape], queries)["watcher"][0])
-    report, systems = run_audit(trial, {"a": watcher})
+    trial, report, systems = audit_of("watcher", SHAPES[shape], 20)
     page = render_report("", report, trial.tests, systems)
     assert ("mIoU on test" in page) == (shape == "long moments")
     assert "R1@0.5 on test" in page and "AUROC" not in page
