@@ -91,22 +91,30 @@ def loading(cfg: Config, mean_clips: int, repeats: int) -> Figures:
 
 @torch.no_grad()
 def extraction(video: Path, model: str, repeats: int) -> Figures:
-    """Extracting a video, over the model alone on the same frames, prepared beforehand."""
+    """Extracting a video, over the model alone on the same frames, prepared beforehand.
+
+    The model runs alone in two ways: in plain batches, and in extraction's own lanes.
+    """
+    tune_cpu()
     extractor = build_extractor(model_settings(model), model)
     frames = FrameStream(video, extractor.frame_rate)
     stream = clip_stream(frames, 1.0, extractor.clip_frames, extractor.prepare)
     clips = torch.stack([torch.stack(clip) for clip in stream])
-    bare, ours = [], []
+    batches = clips.split(clips_at_once(extractor.clip_frames))
+    sides = (
+        lambda: [extractor(batch.to(usable_device())).cpu() for batch in batches],
+        lambda: list(extractor.encode(clips)),
+        lambda: extractor.extract(video),
+    )
+    bare, in_lanes, ours = times = [], [], []  # type: ignore[var-annotated]
     for _ in range(repeats):
-        start = clock()
-        for batch in clips.split(clips_at_once(extractor.clip_frames)):
-            extractor(batch.to(usable_device())).cpu()
-        middle = clock()
-        extractor.extract(video)
-        bare.append(middle - start)
-        ours.append(clock() - middle)
+        for side, seconds in zip(sides, times, strict=True):
+            start = clock()
+            side()
+            seconds.append(clock() - start)
     return {
         **ratio("extraction", "ratio", ours=ours, bare=bare),
+        **ratio("extraction_over_lanes", "ratio", ours=ours, bare=in_lanes),
         "extraction_video_seconds": frames.duration,
     }
 

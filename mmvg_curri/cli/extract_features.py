@@ -28,10 +28,12 @@ def run(args: argparse.Namespace) -> None:
 
     from mmvg_curri.apis.configs import blamed_on
     from mmvg_curri.datasets.manifest import read_extractor, write_extractor
+    from mmvg_curri.utils.devices import tune_cpu
     from mmvg_curri.video import extraction
     from mmvg_curri.video.extractors import build_extractor
 
     options.name_device()
+    tune_cpu()
     (videos, others), settings = extraction.find_videos(args.videos), _settings(args)
     extraction.check_store(args.out, settings)
     files = {name: args.out / f"{name}.npz" for name in videos}

@@ -108,6 +108,11 @@ class FeatureStore:
             try:
                 self._handle = os.getpid(), h5py.File(self.path, "r")
             except OSError as error:
+                if "unable to lock file" in str(error) or "already open for write" in str(error):
+                    raise UserError(
+                        f"{self.path}: the file is locked, as it is while another process writes "
+                        f"it; wait until that has ended ({first_line(error)})"
+                    ) from None
                 if kind := _other_kind(self.path):
                     raise UserError(f"{self.path}: {kind}; a store is {_FORMS}") from None
                 cause = "empty" if self.path.stat().st_size == 0 else "cut off, or not HDF5"

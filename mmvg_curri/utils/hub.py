@@ -43,6 +43,14 @@ def load_pretrained(auto_class: str, name: str, revision: str | None = None) -> 
         return kind.from_pretrained(name, trust_remote_code=False, **pinned)
 
 
+def is_siglip(config: Any) -> bool:
+    """Whether a model was trained on lower-case, fully padded text, as SigLIP and SigLIP 2 were.
+
+    Only the first one's tokenizer lowers the case itself.
+    """
+    return config.model_type.startswith("siglip")
+
+
 def revision_of(name: str) -> str:
     """A model's present version: its commit on the hub, or a checksum of a folder's weights."""
     if Path(name).is_dir():

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,21 @@ import numpy as np
 from mmvg_curri.utils import limits
 from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.hub import import_extra
+from mmvg_curri.video.orientation import Orientation
 
 # A file may end this many seconds before its header says, without being taken as cut off.
 _SLACK_SECONDS = 1.0
 _LOOK_AHEAD = 16
+_TICKS_A_SECOND = 10**6  # Of a container's times.
+# These decoders can be told to skip single frames. AV1's reads that setting once, for all.
+_SKIPPING_DECODERS = ("h264", "hevc", "mpeg4", "mpeg2video", "mpeg1video")
+# The formats under which FFmpeg opens a picture or a text as if it were a video.
+_STILL_FORMATS, _STILL_BRANDS = ("image2", "_pipe", "ico", "tty"), ("avif", "heic", "heix", "mif1")
+_MOST_PIXEL_ASPECT = 8
 
 
 class FrameStream:
-    """Upright (H, W, 3) RGB frames at a fixed rate, whatever the file's own.
+    """(H, W, 3) RGB frames as a player shows them, at a fixed rate, whatever the file's own.
 
     Frame i is the picture on screen at (i + 0.5) / `rate` seconds. `duration`, in seconds, is
     known once all have been read.
@@ -26,7 +34,9 @@ class FrameStream:
 
     def __init__(self, path: Path, rate: float) -> None:
         self.path, self.rate = path, rate
-        self.duration = 0.0
+        self.duration, self._pixel_aspect = 0.0, 1.0
+        # One for all frames: setting it up costs more than converting a frame.
+        self._converter = import_extra("av", "video").video.reformatter.VideoReformatter()
 
     def __iter__(self) -> Iterator[np.ndarray]:
         count, frame = 0, None
@@ -36,53 +46,57 @@ class FrameStream:
                 raise UserError(f"{self.path}: a timestamp of {until:.0f} s is past all reason")
             picture = None
             while (count + 0.5) / self.rate < until - 1e-9:
-                picture = _upright(frame) if picture is None else picture
+                picture = self._picture(frame) if picture is None else picture
                 count += 1
                 yield picture
         if frame is None or self.duration <= 0:
             raise UserError(f"{self.path}: holds no video frames")
         if count == 0:
-            yield _upright(frame)
+            yield self._picture(frame)
+
+    def _picture(self, frame: Any) -> np.ndarray:
+        width = max(1, round(frame.width * self._pixel_aspect))
+        rgb = self._converter.reformat(frame, width, format="rgb24")
+        return Orientation.of(frame).shown(rgb.to_ndarray())
 
     def _showings(self) -> Iterator[tuple[Any, float]]:
         """Each frame with the second at which it leaves the screen."""
-        av = import_extra("av", "video")
-        try:
-            with open_video(av, self.path) as file:
-                if not file.streams.video:
-                    raise UserError(f"{self.path}: holds no video stream")
-                stream = file.streams.best("video")
-                usual_gap = 1 / float(stream.guessed_rate or 25)
-                origin = (file.start_time or 0) / av.time_base
-                shown, since, others_end = None, -usual_gap, 0.0
-                stream.codec_context.thread_type = "AUTO"
-                # Other containers may stamp packets in the order of decoding, or not at all.
-                stamped = file.format.name.startswith(("mov,", "matroska,"))
-                for packet, later in _looking_ahead(file.demux(), stream.index):
-                    if packet.stream.index != stream.index:
-                        ticks = (packet.pts or 0) + (packet.duration or 0)
-                        others_end = max(others_end, float(ticks * (packet.time_base or 0)))
-                        continue
-                    # Frames that others are built from are decoded all the same.
-                    needed = not stamped or self._may_be_taken(packet, later, origin)
-                    stream.codec_context.skip_frame = "DEFAULT" if needed else "NONREF"
-                    for frame in packet.decode():
-                        since = since + usual_gap if frame.pts is None else frame.time - origin
-                        if shown is not None:
-                            yield shown, since
-                        shown = frame
-                if shown is None:
-                    return
-                end = since + (float(shown.duration * stream.time_base) or usual_gap)
-                stated = picture_end(file, stream, av.time_base) - origin
-                # Without its own duration, the picture has the file's, which sound may fill.
-                reached = end if stream.duration else max(end, others_end - origin)
-                if reached < stated - _SLACK_SECONDS:
-                    raise UserError(f"{self.path}: cut off at {end:.1f} s of {stated:.1f} s")
-                yield shown, end
-        except av.FFmpegError as error:
-            cause = error.strerror or first_line(error)
-            raise UserError(f"{self.path}: cannot decode it: {cause}") from None
+        with reading(self.path) as file:
+            stream = file.streams.best("video")
+            self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
+            if not 1 / _MOST_PIXEL_ASPECT <= self._pixel_aspect <= _MOST_PIXEL_ASPECT:
+                raise UserError(
+                    f"{self.path}: its pixels have the aspect {stream.sample_aspect_ratio}, past "
+                    f"the limit of {_MOST_PIXEL_ASPECT} to 1"
+                )
+            usual_gap, origin = 1 / float(stream.guessed_rate or 25), start_of(file)
+            shown, since, others_end = None, -usual_gap, 0.0
+            stream.codec_context.thread_type = "AUTO"
+            # Other containers may stamp packets in the order of decoding, or not at all.
+            stamped = file.format.name.startswith(("mov,", "matroska,"))
+            skips = stamped and stream.codec_context.name in _SKIPPING_DECODERS
+            for packet, later in _looking_ahead(file.demux(), stream.index):
+                if packet.stream.index != stream.index:
+                    ticks = (packet.pts or 0) + (packet.duration or 0)
+                    others_end = max(others_end, float(ticks * (packet.time_base or 0)))
+                    continue
+                # Frames that others are built from are decoded all the same.
+                needed = not skips or self._may_be_taken(packet, later, origin)
+                stream.codec_context.skip_frame = "DEFAULT" if needed else "NONREF"
+                for frame in packet.decode():
+                    since = since + usual_gap if frame.pts is None else frame.time - origin
+                    if shown is not None:
+                        yield shown, since
+                    shown = frame
+            if shown is None:
+                return
+            end = since + (float(shown.duration * stream.time_base) or usual_gap)
+            stated = picture_end(file, stream) - origin
+            # Without its own duration, the picture has the file's, which sound may fill.
+            reached = end if stream.duration else max(end, others_end - origin)
+            if reached < stated - _SLACK_SECONDS:
+                raise UserError(f"{self.path}: cut off at {end:.1f} s of {stated:.1f} s")
+            yield shown, end
 
     def _may_be_taken(self, packet: Any, later: Iterable[int], origin: float) -> bool:
         """False if one of the `later` timestamps replaces its picture before we next look."""
@@ -108,39 +122,49 @@ def _looking_ahead(packets: Iterable[Any], stream: int) -> Iterator[tuple[Any, d
     yield from ((packet, around) for packet in waiting)
 
 
-def picture_end(file: Any, stream: Any, ticks_a_second: int) -> float:
+def start_of(file: Any) -> float:
+    """The timestamp, in seconds, at which a player starts an open file."""
+    return (file.start_time or 0) / _TICKS_A_SECOND
+
+
+def picture_end(file: Any, stream: Any) -> float:
     """The second at which the header says that the picture ends, or 0 if it does not say."""
     if stream.duration:
         return float(((stream.start_time or 0) + stream.duration) * stream.time_base)
-    return (file.duration or 0) / ticks_a_second
+    return (file.duration or 0) / _TICKS_A_SECOND
 
 
 def stated_duration(path: Path) -> float:
     """The picture's seconds by the header alone, or 0 where that does not say."""
+    import_extra("av", "video")
+    with suppress(UserError), reading(path) as file:
+        stream = file.streams.best("video")
+        if stream.duration or len(file.streams) == 1:
+            return picture_end(file, stream) - start_of(file)
+    return 0.0
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Any]:
+    """A local video, opened with PyAV. What is no video, or cannot be decoded, is refused."""
     av = import_extra("av", "video")
-    try:
-        with open_video(av, path) as file:
-            stream = file.streams.best("video")
-            if stream is None or not (stream.duration or len(file.streams) == 1):
-                return 0.0
-            return picture_end(file, stream, av.time_base) - (file.start_time or 0) / av.time_base
-    except av.FFmpegError:
-        return 0.0
-
-
-def open_video(av: Any, path: Path) -> Any:
-    """Open a local file with PyAV."""
     # A playlist posing as a video must not make us fetch anything.
     options = {"protocol_whitelist": "file"}
     # Before version 19, av fails on a tag that is not UTF-8 unless told otherwise.
     lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-    return av.open(str(path.absolute()), options=options, **lenient)
-
-
-def _upright(frame: Any) -> np.ndarray:
-    # Phones store the sensor's picture, and the turn that a player should give it.
-    turns = round(frame.rotation / 90)
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), turns))
+    try:
+        with av.open(str(path.absolute()), options=options, **lenient) as file:
+            cover = av.stream.Disposition.attached_pic
+            if all(stream.disposition & cover for stream in file.streams.video):
+                raise UserError(f"{path}: holds no video stream")
+            brand = file.metadata.get("major_brand")
+            if file.format.name.endswith(_STILL_FORMATS) or brand in _STILL_BRANDS:
+                kind = "text" if file.format.name == "tty" else "a still picture"
+                raise UserError(f"{path}: this is {kind}, not a video")
+            yield file
+    except av.FFmpegError as error:
+        cause = error.strerror or first_line(error)
+        raise UserError(f"{path}: cannot decode it: {cause}") from None
 
 
 def clip_stream(

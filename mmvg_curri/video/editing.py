@@ -6,7 +6,6 @@ in each edit. What differs between two edits is thus never their compression.
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise, repeat
@@ -15,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from mmvg_curri.utils.errors import UserError, first_line
+from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.files import whole_file
 from mmvg_curri.utils.hub import import_extra
-from mmvg_curri.video.decoding import open_video, picture_end
+from mmvg_curri.video.decoding import picture_end, reading, start_of
+from mmvg_curri.video.orientation import Orientation, display_matrix
 
 # "stitchable" keeps the headers the same whatever the footage.
 _X264 = {
@@ -39,27 +39,13 @@ class Block:
     sound: tuple[int, int]
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[Any]:
-    av = import_extra("av", "video")
-    try:
-        with open_video(av, path) as file:
-            if not file.streams.video:
-                raise UserError(f"{path}: holds no video stream")
-            yield file
-    except av.FFmpegError as error:
-        raise UserError(
-            f"{path}: cannot decode it: {error.strerror or first_line(error)}"
-        ) from None
-
-
 def video_seconds(path: Path) -> float:
     """A video's duration, by its header or else by its last frame. Others are refused."""
-    with _reading(path) as file:
+    with reading(path) as file:
         stream = file.streams.best("video")
-        origin = (file.start_time or 0) / 1e6
+        origin = start_of(file)
         if stream.duration:
-            return picture_end(file, stream, 10**6) - origin
+            return picture_end(file, stream) - origin
         ends = (p.pts + (p.duration or 0) for p in file.demux(stream) if p.pts is not None)
         if (seconds := float(max(ends, default=0) * stream.time_base) - origin) <= 0:
             raise UserError(f"{path}: holds no video frames")
@@ -67,11 +53,11 @@ def video_seconds(path: Path) -> float:
 
 
 class Editor:
-    """Makes videos with the size, frame rate, rotation and sound of the one at `path`."""
+    """Makes videos with the size, frame rate, orientation and sound of the one at `path`."""
 
     def __init__(self, path: Path) -> None:
         self._av, self._scratch = import_extra("av", "video"), tempfile.TemporaryFile()
-        with _reading(path) as file:
+        with reading(path) as file:
             stream = file.streams.best("video")
             if (frame := next(file.decode(stream), None)) is None:
                 raise UserError(f"{path}: holds no video frames")
@@ -79,9 +65,7 @@ class Editor:
                 stream.average_rate or stream.guessed_rate or 25
             ).limit_denominator(1001)
             self._size, self._aspect = (frame.width, frame.height), stream.sample_aspect_ratio
-            self._turns = round(frame.rotation / 90)
-            matrix = frame.side_data.get("DISPLAYMATRIX")
-            self._matrix = matrix and np.frombuffer(bytes(matrix), np.int32).tolist()
+            self._orientation, self._matrix = Orientation.of(frame), display_matrix(frame)
             # H.264 halves the colour planes only of an even size.
             self._pixels = "yuv444p" if frame.width % 2 or frame.height % 2 else "yuv420p"
             tagged = frame.format.name.startswith("yuv")
@@ -102,7 +86,9 @@ class Editor:
         """A silent block that shows one picture of Gaussian noise."""
         values = np.random.default_rng(seed).normal(128, 50, (*self._size[::-1], 3))
         picture = self._av.VideoFrame.from_ndarray(values.clip(0, 255).astype(np.uint8), "rgb24")
-        return self._encode(repeat(self._fitted(picture, self._turns)), [0, frames], repeat(b""))[0]
+        return self._encode(
+            repeat(picture.reformat(format=self._pixels)), [0, frames], repeat(b"")
+        )[0]
 
     def write(self, path: Path, blocks: Sequence[Block]) -> None:
         """Write `blocks` one after another as an MP4 file, whole or not at all."""
@@ -174,29 +160,29 @@ class Editor:
 
     def _pictures(self, path: Path, start: float) -> Iterator[Any]:
         """Without end, the picture on screen in the middle of each of our frames."""
-        with _reading(path) as file:
-            stream, origin = file.streams.best("video"), (file.start_time or 0) / 1e6 + start
+        with reading(path) as file:
+            stream, origin = file.streams.best("video"), start_of(file) + start
             if start:
                 file.seek(int(origin / stream.time_base), stream=stream)
             shown, count, since, gap = None, 0, 0.0, 1 / float(stream.guessed_rate or 25)
             for frame in file.decode(stream):
                 since = since + gap if frame.pts is None else frame.time - origin
                 while shown is not None and (count + 0.5) / self.rate < since:
-                    yield self._fitted(shown, round(shown.rotation / 90))
+                    yield self._fitted(shown)
                     count += 1
                 shown = frame
             if shown is None:
                 raise UserError(f"{path}: holds no video frames after {start:.1f} s")
             reached = origin + since + float(shown.duration * stream.time_base)
-            if stream.duration and reached < picture_end(file, stream, 10**6) - 1:
+            if stream.duration and reached < picture_end(file, stream) - 1:
                 raise UserError(f"{path}: cut off at {since + start:.1f} s")
-        yield from repeat(self._fitted(shown, round(shown.rotation / 90)))
+        yield from repeat(self._fitted(shown))
 
-    def _fitted(self, frame: Any, turns: int) -> Any:
-        """A picture at our size, turned so that our rotation sets it upright."""
-        if (turns - self._turns) % 4:
-            turned = np.rot90(frame.to_ndarray(format="rgb24"), turns - self._turns)
-            frame = self._av.VideoFrame.from_ndarray(np.ascontiguousarray(turned), "rgb24")
+    def _fitted(self, frame: Any) -> Any:
+        """A picture at our size, stored so that our orientation shows it as its own did."""
+        if (own := Orientation.of(frame)) != self._orientation:
+            picture = self._orientation.stored(own.shown(frame.to_ndarray(format="rgb24")))
+            frame = self._av.VideoFrame.from_ndarray(picture, "rgb24")
         return frame.reformat(*self._size, self._pixels)
 
     def _sounds(self, path: Path, start: float, edges: Sequence[int]) -> Iterator[bytes]:
@@ -213,10 +199,10 @@ class Editor:
             del waiting[:size]
 
     def _sound(self, path: Path, start: float) -> Iterator[bytes]:
-        with _reading(path) as file:
+        with reading(path) as file:
             if (stream := file.streams.best("audio")) is None:
                 return
-            origin, width = (file.start_time or 0) / 1e6 + start, 2 * self._channels
+            origin, width = start_of(file) + start, 2 * self._channels
             resampler = self._av.AudioResampler("s16", self._layout, self._hertz)
             if start:
                 file.seek(int(origin / stream.time_base), stream=stream)

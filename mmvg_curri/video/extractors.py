@@ -1,8 +1,10 @@
 """Feature extractors: from a video file to one vector a clip."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,11 +18,13 @@ from mmvg_curri.datasets.batch import in_batches
 from mmvg_curri.utils import limits
 from mmvg_curri.utils.devices import usable_device
 from mmvg_curri.utils.errors import UserError, first_line
-from mmvg_curri.utils.hub import load_pretrained, revision_of
+from mmvg_curri.utils.hub import is_siglip, load_pretrained, revision_of
 from mmvg_curri.utils.registries import require_registered
 from mmvg_curri.video.decoding import FrameStream, clip_stream
 
 FRAMES_AT_ONCE = 16
+# On a CPU, small batches side by side keep the cores busier than one large batch that they share.
+_MOST_LANES, _FRAMES_A_LANE = 8, 4
 # Every fourth frame of 30 a second, as video models are usually trained on Kinetics.
 _VIDEO_FRAME_RATE = 7.5
 
@@ -31,8 +35,13 @@ def clips_at_once(clip_frames: int) -> int:
 
 
 class Extractor(nn.Module, ABC):
-    """Encodes `clips_per_second` clips, each of `clip_frames` frames taken at `frame_rate`."""
+    """Encodes `clips_per_second` clips, each of `clip_frames` frames taken at `frame_rate`.
 
+    Attributes:
+        thread_safe: Whether several threads may run `forward` at once.
+    """
+
+    thread_safe = False
     _here: Tensor  # Follows the module to its device.
 
     def __init__(
@@ -77,28 +86,48 @@ class Extractor(nn.Module, ABC):
         """
         frames = FrameStream(path, self.frame_rate)
         clips = clip_stream(frames, self.clips_per_second, self.clip_frames, self.prepare)
-        batches = in_batches(clips, clips_at_once(self.clip_frames))
-
-        @torch.no_grad()  # Each thread has its own grad mode.
-        def take() -> tuple[list[Any], float]:
-            """The next batch, empty at the end, and the seconds decoded with it."""
-            return next(batches, []), frames.duration
-
         features: list[np.ndarray] = []
-        # The next batch is decoded while the model works on this one.
-        with ThreadPoolExecutor(1) as decoder:
-            batch, seconds = take()
-            while batch:
-                coming = decoder.submit(take)
-                stacked = torch.stack([torch.stack(clip) for clip in batch]).to(self._here)
-                # A copy, since a small view would pin the large block that it lies in.
-                features.extend(self(stacked).float().cpu().numpy().copy())
+        with closing(self.encode(clips)) as batches:
+            for batch in batches:
+                features.extend(batch)
                 if len(features) > limits.MAX_CLIPS:
                     raise UserError(f"{path}: past the limit of {limits.MAX_CLIPS:,} clips")
                 if progress:
-                    progress(seconds)
-                batch, seconds = coming.result()
+                    progress(min(len(features) / self.clips_per_second, frames.duration))
         return np.stack(features), frames.duration
+
+    def encode(self, clips: Iterable[Iterable[Tensor]]) -> Generator[np.ndarray, None, None]:
+        """(B, D) features, batch by batch and in order, of clips of prepared frames.
+
+        The model runs on other threads, so that this one can decode the next batch meanwhile.
+        """
+        threads, lanes, size = torch.get_num_threads(), 1, clips_at_once(self.clip_frames)
+        if self.thread_safe and self._here.is_cpu:
+            lanes, size = min(threads, _MOST_LANES), max(1, _FRAMES_A_LANE // self.clip_frames)
+
+        @torch.no_grad()  # Each thread has its own grad mode.
+        def run(batch: list[Iterable[Tensor]]) -> np.ndarray:
+            stacked = torch.stack([torch.stack([*clip]) for clip in batch]).to(self._here)
+            # A copy, since a small view would pin the large block that it lies in.
+            return self(stacked).float().cpu().numpy().copy()
+
+        pool = ThreadPoolExecutor(lanes, initializer=_use_threads, initargs=(threads // lanes,))
+        under_way: deque[Future[np.ndarray]] = deque()
+        try:
+            for batch in in_batches(clips, size):
+                under_way.append(pool.submit(run, batch))
+                if len(under_way) > lanes:
+                    yield under_way.popleft().result()
+            yield from (batch.result() for batch in under_way)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            # A lane's count is also what torch would give to any later thread.
+            torch.set_num_threads(threads)
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # Or torch would set this thread up later, and undo the next line.
+    torch.set_num_threads(count)
 
 
 def build_extractor(
@@ -130,6 +159,8 @@ class HuggingFaceExtractor(Extractor):
     Args:
         revision: A commit on the hub, or the recorded checksum of a folder's weights.
     """
+
+    thread_safe = True
 
     def __init__(
         self, name: str, clips_per_second: float = 1.0, revision: str | None = None
@@ -169,7 +200,9 @@ class HuggingFaceExtractor(Extractor):
     @torch.no_grad()
     def encode_text(self, sentence: str) -> np.ndarray:
         """The (D,) embedding of a sentence, from a model that `reads_text`."""
-        most = self.model.config.text_config.max_position_embeddings
+        config = self.model.config.text_config
+        most = config.max_position_embeddings
+        sentence = sentence.lower() if is_siglip(config) else sentence
         # SigLIP pools the last position, so it needs the padding that it was trained with.
         tokens = self._tokenizer(
             [sentence], padding="max_length", max_length=most, return_tensors="pt"

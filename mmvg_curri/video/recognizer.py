@@ -23,6 +23,7 @@ from mmvg_curri.video.extractors import Extractor
 _SOURCE_FPS = 30
 # Segments are spread over a whole training video, which lasts about this long.
 _SPAN_SECONDS = 4
+_SPREADING_SAMPLERS = ("UniformSample", "UniformSampleFrames")
 
 
 def _digest(path: str) -> str:
@@ -42,7 +43,10 @@ def recognizer_settings(cfg: Config, checkpoint: str) -> dict[str, Any]:
     crop = next((step["crop_size"] for step in steps.values() if "crop_size" in step), None)
     if crop is None or "Resize" not in steps:
         raise UserError(f"{cfg.filename}: expected a Resize and a crop in the test pipeline")
-    length, rate = sampling["clip_len"], _SOURCE_FPS / sampling.get("frame_interval", 1)
+    length = sampling["clip_len"]
+    rate = (sampling.get("target_fps") or _SOURCE_FPS) / sampling.get("frame_interval", 1)
+    if sampling.get("type") in _SPREADING_SAMPLERS:
+        rate = length / _SPAN_SECONDS
     shifts = any(kind in cfg.model.backbone.type for kind in ("TSM", "TIN"))
     segments = cfg.model.backbone.get("num_segments", 8 if shifts else 1)
     if "2D" in cfg.model.type and segments > 1:
@@ -73,6 +77,8 @@ class MMAction2Extractor(Extractor):
 
     `recognizer_settings` makes the arguments from a recogniser's config and checkpoint.
     """
+
+    thread_safe = True
 
     def __init__(
         self,

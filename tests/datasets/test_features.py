@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 from fractions import Fraction
 
 import h5py
@@ -169,3 +171,13 @@ def test_a_store_of_another_kind_is_named(data, file, store, message):
     torch.save({"v": torch.ones(3, 4)}, data / file)
     with pytest.raises(UserError, match=message):
         GroundingDataset(dict(test="a.csv"), store).full_init()
+
+
+def test_a_store_that_another_process_writes_is_called_locked(tmp_path):
+    code = "import h5py, sys; f = h5py.File(sys.argv[1], 'w'); print(flush=True); input()"
+    command = [sys.executable, "-c", code, tmp_path / "a.hdf5"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        with pytest.raises(UserError, match="a.hdf5: the file is locked"):
+            FeatureStore(tmp_path / "a.hdf5")
+        writer.communicate(b"\n")

@@ -1,5 +1,8 @@
+import shutil
+
 import numpy as np
 import pytest
+from PIL import Image
 from videos import av, grey, noise_video, write_video
 
 from mmvg_curri import UserError
@@ -30,6 +33,40 @@ def test_a_phone_video_is_turned_upright(tmp_path, rotation, corner):
     (frame,) = FrameStream(write_video(tmp_path / "a.mp4", [picture] * 4, rotation=rotation), 1)
     assert frame.shape[:2] == ((48, 32) if rotation % 180 else (32, 48))
     assert frame[corner].min() > 200
+
+
+@pytest.mark.parametrize("rotation", [0, 90, -90, 180])
+def test_a_mirrored_video_is_shown_as_a_player_shows_it(tmp_path, rotation):
+    picture = grey(0)
+    picture[:16, :16] = 255
+    path = write_video(tmp_path / "a.mp4", [picture] * 4, rotation=rotation, mirrored=True)
+    (frame,) = FrameStream(path, 1)
+    # By PyAV's documentation, the mirror comes after the turn.
+    assert np.array_equal(frame > 128, np.rot90(picture, rotation // 90)[:, ::-1] > 128)
+
+
+@pytest.mark.parametrize(("suffix", "rotation"), [("mp4", 0), ("mkv", 0), ("mp4", 90)])
+def test_wide_pixels_are_made_square(tmp_path, suffix, rotation):
+    path = write_video(tmp_path / f"a.{suffix}", [grey(9)] * 4, rotation=rotation, aspect="4/3")
+    (frame,) = FrameStream(path, 1)
+    assert frame.shape[:2] == ((64, 32) if rotation else (32, 64))
+    with pytest.raises(UserError, match="aspect 16, past the limit"):
+        list(FrameStream(write_video(path, [grey(9)] * 4, aspect=16), 1))
+
+
+def test_av1_loses_no_frame_when_its_first_is_not_needed(tmp_path):
+    pictures = [np.full((64, 64, 3), 5 * index, np.uint8) for index in range(40)]
+    times = [1 + index / 10 for index in range(40)]
+    path = write_video(tmp_path / "a.mkv", pictures, times, codec="libsvtav1")
+    assert [round(frame.mean() / 5) for frame in FrameStream(path, 1)] == [5, 15, 25, 35]
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.bmp", "a.tiff", "a.avif"])
+def test_a_picture_is_no_video_under_any_name(tmp_path, name):
+    Image.fromarray(grey(90)).save(tmp_path / name)
+    for path in (tmp_path / name, shutil.copy(tmp_path / name, tmp_path / "a.mp4")):
+        with pytest.raises(UserError, match="a still picture, not a video"):
+            list(FrameStream(path, 1))
 
 
 def test_clips_are_centred_and_repeat_the_ends(tmp_path):

@@ -10,6 +10,8 @@ from videos import av, grey, noise_video, write_video
 from mmvg_curri import UserError
 from mmvg_curri.audit.edits import Probes, unchanged
 from mmvg_curri.audit.videos import VideoFiles, VideoFolder
+from mmvg_curri.video.decoding import FrameStream
+from mmvg_curri.video.editing import Editor
 
 SECONDS, HERTZ = 10, 8000
 
@@ -92,6 +94,17 @@ def test_size_rate_and_rotation_are_kept(tmp_path, rate, size, rotation):
         frames, stream = list(file.decode(video=0)), file.streams.video[0]
         assert stream.average_rate == rate and len(frames) == round(SECONDS * rate)
         assert {(f.height, f.width, f.rotation) for f in frames} == {(*size, rotation)}
+
+
+def test_footage_looks_the_same_inside_a_mirrored_video(tmp_path):
+    picture = grey(0)
+    picture[:16, :16] = 255
+    own = write_video(tmp_path / "a.mp4", [picture] * 4, rotation=90, mirrored=True)
+    other = write_video(tmp_path / "b.mp4", [np.rot90(picture).copy()] * 4, rotation=180)
+    editor = Editor(own)
+    editor.write(tmp_path / "both.mp4", [editor.footage(p, 0, [0, 4])[0] for p in (own, other)])
+    for shown, path in zip(FrameStream(tmp_path / "both.mp4", 1), (own, other), strict=True):
+        assert np.array_equal(shown > 128, next(iter(FrameStream(path, 1))) > 128)
 
 
 def test_a_block_has_the_same_pixels_in_every_probe(tmp_path):

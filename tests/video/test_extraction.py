@@ -1,6 +1,7 @@
 import json
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from support import own_config, refusal, run, said
 from videos import (
     noise_video,
     save_image_model,
+    save_siglip,
     save_video_model,
     save_video_text_model,
     transformers,
@@ -22,7 +24,8 @@ from mmvg_curri.datasets.stores import FeatureStore
 from mmvg_curri.moments.iou import temporal_iou
 from mmvg_curri.utils.hub import DEFAULT_IMAGE_TEXT_MODEL, revision_of
 from mmvg_curri.video.decoding import FrameStream
-from mmvg_curri.video.extractors import FRAMES_AT_ONCE, Extractor, build_extractor
+from mmvg_curri.video.extractors import FRAMES_AT_ONCE, Extractor, build_extractor, model_settings
+from mmvg_curri.video.recognizer import recognizer_settings
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +139,44 @@ def test_decoding_stays_one_batch_ahead_of_the_model(tmp_path):
     assert seconds == [4, 8, 12, 14]
     with pytest.raises(UserError, match="a bad frame"):
         Numbering(fails_at=40).extract(video)
+
+
+class Meeting(Numbering):
+    """Its first two batches wait for each other."""
+
+    thread_safe, meeting = True, threading.Barrier(2)
+
+    def forward(self, clips):
+        assert torch.get_num_threads() == 1 and not torch.is_grad_enabled()
+        if clips.max() <= 8:
+            self.meeting.wait(60)
+        return clips.flatten(1)[:, :1]
+
+
+def test_a_thread_safe_model_runs_a_lane_a_core_and_gives_the_threads_back(tmp_path):
+    seconds = []
+    torch.set_num_threads(2)
+    try:
+        features, _ = Meeting().extract(noise_video(tmp_path / "a.mp4", 5), seconds.append)
+        later = ThreadPoolExecutor(1).submit(torch.get_num_threads).result()
+        assert (torch.get_num_threads(), later) == (2, 2)
+    finally:
+        torch.set_num_threads(1)
+    assert features[:, 0].tolist() == list(range(1, 21)) and seconds == [1, 2, 3, 4, 5]
+
+
+def test_a_sampler_that_spreads_its_frames_is_not_read_as_a_dense_one(tmp_path):
+    folder = Path(pytest.importorskip("mmaction").__file__).parent / ".mim/configs/recognition"
+    config = "uniformerv2/uniformerv2-base-p16-res224_clip_8xb32-u8_kinetics400-rgb.py"
+    (tmp_path / "weights.pth").touch()
+    settings = recognizer_settings(Config.fromfile(folder / config), tmp_path / "weights.pth")
+    assert settings["clip_frames"] / settings["frame_rate"] == 4
+
+
+def test_siglip_reads_a_sentence_in_any_case_alike(tmp_path):
+    extractor = build_extractor(model_settings(save_siglip(tmp_path)), "siglip")
+    assert extractor._tokenizer("The Door") != extractor._tokenizer("the door")
+    assert np.array_equal(extractor.encode_text("The Door"), extractor.encode_text("the door"))
 
 
 class RunsCode:

@@ -16,7 +16,17 @@ def grey(level):
     return np.full((32, 48, 3), level, np.uint8)
 
 
-def write_video(path, pictures, times=None, rotation=0, codec="libx264", b_frames=0, **options):
+def write_video(
+    path,
+    pictures,
+    times=None,
+    rotation=0,
+    codec="libx264",
+    b_frames=0,
+    mirrored=False,
+    aspect=1,
+    **options,
+):
     """Picture i appears at times[i] seconds; by default four a second."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as file:
@@ -25,8 +35,9 @@ def write_video(path, pictures, times=None, rotation=0, codec="libx264", b_frame
             codec, rate=4, width=width, height=height, options={"bf": str(b_frames)}
         )
         stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+        if rotation or mirrored:
+            stream.set_display_rotation(rotation, hflip=mirrored)
         for index, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
             frame.pts = round(1000 * (times[index] if times else index / 4))
@@ -56,10 +67,21 @@ def _save_processor(folder, kind):
     (folder / "preprocessor_config.json").write_text(json.dumps(settings))
 
 
-def save_tokenizer(folder):
+def save_tokenizer(folder, **options):
     words = "[PAD] [UNK] [CLS] [SEP] [MASK] a an the door elephant person opens".split()
     vocabulary = {word: index for index, word in enumerate(words)}
-    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    transformers.BertTokenizer(vocab=vocabulary, **options).save_pretrained(folder)
+
+
+def save_siglip(folder, seed=0, dtype=torch.float32):
+    """Its tokenizer keeps the case, as SigLIP 2's does."""
+    torch.manual_seed(seed)
+    text = dict(SIZES, vocab_size=16, bos_token_id=2, eos_token_id=3, pad_token_id=0)
+    config = transformers.SiglipConfig(text_config=text, vision_config=dict(SIZES, image_size=32))
+    transformers.SiglipModel(config).to(dtype).save_pretrained(folder)
+    _save_processor(folder, "CLIPImageProcessor")
+    save_tokenizer(folder, do_lower_case=False)
+    return str(folder)
 
 
 def save_video_model(folder):
