@@ -106,7 +106,9 @@ def undeclared(source):
 
 def test_every_import_is_declared():
     for path in PACKAGE.rglob("*.py"):
-        assert not list(undeclared(path.read_text())), path
+        # This one is copied out of the package, so it cannot call `import_extra`.
+        allowed = ["transformers"] * (path.name == "standalone.py")
+        assert list(undeclared(path.read_text())) == allowed, path
     sneaky = "import av\nimport_extra('gradio', 'video')\nimport_extra('transformers', 'demo')"
     assert sorted(undeclared(sneaky)) == ["av", "gradio"]
     # Transformers imports these for SigLIP's tokenizer, without requiring them.

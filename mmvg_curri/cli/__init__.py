@@ -28,6 +28,7 @@ COMMANDS = (
     "extract_features",
     "predict",
     "demo",
+    "export",
     "benchmark",
     "convert_2dtan",
     "make_clip_subset",

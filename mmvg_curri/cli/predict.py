@@ -96,9 +96,12 @@ def _answer_one(args: argparse.Namespace) -> None:
     answer = inferencer.ask(video, args.sentence, args.top)
     if args.json:
         query = Query(f"{args.video.stem}#0", args.video.stem, args.sentence, (), video.duration)
-        extras = {"present": answer.present, "training_free": inferencer.training_free}
+        extras: dict = {"present": answer.present, "training_free": inferencer.training_free}
+        extras |= {"unknown_words": answer.unknown_words}
         print(json.dumps(prediction_row(query, answer.moments) | extras))
     else:
+        if answer.unknown_words:
+            print(f"The model does not know these words: {', '.join(answer.unknown_words)}")
         if answer.present is False:
             print("Probably not in this video. The nearest moments:")
         for rank, (start, end, score) in enumerate(answer.moments, 1):

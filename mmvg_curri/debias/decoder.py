@@ -52,8 +52,7 @@ class ExpectedRecallDecoder(nn.Module):
                 f"the decoder takes up to {MAX_CANDIDATES} candidates, got {scores.shape[1]}; "
                 "use fewer units, or no decoder"
             )
-        sharpness = self.sharpness or self.chosen or math.inf
-        if sharpness == math.inf:
+        if self.power == math.inf:
             return scores
         # One value below 0 may be a mask.
         if len(below := scores[(scores < 0) & (scores > MASKED)]) and below.min() < below.max():
@@ -61,25 +60,31 @@ class ExpectedRecallDecoder(nn.Module):
                 "the decoder takes probabilities, but got scores below 0, like logits or "
                 "log-probabilities; apply the softmax, sigmoid or exp first"
             )
-        chances = (scores.clamp(min=torch.finfo(scores.dtype).tiny).log() * sharpness).softmax(
-            dim=1
-        )
         if windows.dim() == 2:
-            expected = chances.float() @ self._shared_hits(windows)
-        else:
-            rows = zip(chances, windows, strict=True)
-            expected = torch.stack([row.float() @ _hits(row_windows) for row, row_windows in rows])
+            return self.rescored(scores, self._shared_hits(windows))
+        rows = zip(scores[:, None], windows, strict=True)
+        return torch.cat([self.rescored(row, hit_table(own)) for row, own in rows])
+
+    @property
+    def power(self) -> float:
+        """The sharpness that is in force."""
+        return self.sharpness or self.chosen or math.inf
+
+    def rescored(self, scores: Tensor, hits: Tensor) -> Tensor:
+        """The work of `forward` at a finite power, given the `hit_table` of the windows."""
+        logits = scores.clamp(min=torch.finfo(scores.dtype).tiny).log() * self.power
+        chances = logits.softmax(dim=1)
         # A sure model makes all windows near its peak sure hits, and then the peak should win.
-        return expected.to(chances).lerp(chances, _TIE_BREAK)
+        return (chances.float() @ hits).to(chances).lerp(chances, _TIE_BREAK)
 
     def _shared_hits(self, windows: Tensor) -> Tensor:
         last = self._last
         if last is None or last[0].device != windows.device or not last[0].equal(windows):
-            last = self._last = windows.clone(), _hits(windows)
+            last = self._last = windows.clone(), hit_table(windows)
         return last[1]
 
 
-def _hits(windows: Tensor) -> Tensor:
+def hit_table(windows: Tensor) -> Tensor:
     """(K, K): the share of the thresholds at which one of (K, 2) windows hits another."""
     hits = windows.new_zeros(len(windows), len(windows), dtype=torch.float32)
     for rows, block in zip(hits.split(_BLOCK_ROWS), windows.split(_BLOCK_ROWS), strict=True):

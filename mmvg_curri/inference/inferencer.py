@@ -15,7 +15,7 @@ from mmvg_curri.datasets.clips import join_streams
 from mmvg_curri.datasets.dataset import TRANSPOSED
 from mmvg_curri.datasets.records import checked_sentence, positive_number
 from mmvg_curri.datasets.stores import ARRAY_SUFFIXES, checked_array, read_array, stored_duration
-from mmvg_curri.inference.scorers import SimilarityScorer, TrainedScorer
+from mmvg_curri.inference.scorers import NO_PRIOR, SimilarityScorer, TrainedScorer
 from mmvg_curri.structures import Moment, Ranked
 from mmvg_curri.structures.query import same_duration
 from mmvg_curri.utils.errors import UserError, warn
@@ -31,11 +31,14 @@ class Answer:
 
     Attributes:
         present: False means "not in this video": the best score is below the threshold that
-            was calibrated on val. None means that there is no such threshold.
+            was calibrated on val. None means that there is no such threshold, or that the low
+            score may be due to `unknown_words`.
+        unknown_words: The sentence's words that the model has no vector for, and cannot read.
     """
 
     moments: list[Moment]
     present: bool | None
+    unknown_words: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,15 +77,13 @@ class GroundingInferencer:
         self._name, self._device = str(checkpoint or model), device
         self._extractors: list[Extractor] = []
         self._scorer: TrainedScorer | SimilarityScorer
-        if checkpoint is None:
+        if checkpoint is not None:
+            self._scorer = TrainedScorer(checkpoint, device, prior_weight)
+        elif prior_weight is not None:
+            raise UserError(f"{model} {NO_PRIOR}")
+        else:
             self._scorer = SimilarityScorer(model, device)
             self._extractors = [self._scorer.extractor]
-        else:
-            self._scorer = TrainedScorer(checkpoint, device)
-        if prior_weight is not None:
-            if not isinstance(self._scorer, TrainedScorer) or self._scorer.model.prior is None:
-                raise UserError(f"{self._name} has no position prior, so it takes no prior weight")
-            self._scorer.model.prior.weight = prior_weight
 
     @property
     def training_free(self) -> bool:
@@ -95,6 +96,21 @@ class GroundingInferencer:
         if self.training_free:
             return f"training-free scorer on the similarities of {self._name}"
         return f"trained grounder {self._name}"
+
+    def extractors(self) -> list[Extractor]:
+        """What reads a video file, for each feature stream. The first call loads them."""
+        if None in self._scorer.extractors:
+            raise UserError(
+                f"{self._name} was trained on features that extract_features did not make, so it "
+                "cannot read a video file. Give predict features of the same kind, or train on "
+                "those that extract_features writes"
+            )
+        self._extractors = self._extractors or [
+            build_extractor(settings, self._name, self._device)
+            for settings in self._scorer.extractors
+            if settings
+        ]
+        return self._extractors
 
     def check_store(self, index: int, folder: Path) -> None:
         """Refuse a store whose extractor is not the one of stream `index`."""
@@ -161,14 +177,17 @@ class GroundingInferencer:
             (item._encoding, checked_sentence(text, f"sentence {number}" if many else "the query"))
             for number, (item, text) in enumerate(zip(videos, sentences, strict=True), 1)
         ]
-        answers = [self._answer(ranked) for ranked in self._scorer.rank(asked, top_n)]
+        found = zip(asked, self._scorer.rank(asked, top_n), strict=True)
+        answers = [self._answer(text, ranked) for (_, text), ranked in found]
         return answers if many else answers[0]
 
-    def _answer(self, ranked: Ranked) -> Answer:
+    def _answer(self, sentence: str, ranked: Ranked) -> Answer:
         moments, threshold = [Moment(*moment) for moment in ranked], self._scorer.threshold
+        unknown = self._scorer.unknown_words(sentence)
         if threshold is None:
-            return Answer(moments, None)
-        return Answer(moments, bool(moments) and moments[0].score >= threshold)
+            return Answer(moments, None, unknown)
+        present = bool(moments) and moments[0].score >= threshold
+        return Answer(moments, None if unknown and not present else present, unknown)
 
     def _read_video(
         self, source: Any, duration: float | None, progress: Any
@@ -213,23 +232,10 @@ class GroundingInferencer:
         if not path.is_file():
             raise UserError(f"{path}: no such file")
         if _is_video(path):
-            return self._extractor(index).extract(path, progress)
+            return self.extractors()[index].extract(path, progress)
         made_by = manifest.read_extractor(path.parent)
         manifest.check_same_extractor(made_by, self._scorer.extractors[index], path)
         return read_array(path), stored_duration(path)
-
-    def _extractor(self, index: int) -> Extractor:
-        if None in self._scorer.extractors:
-            raise UserError(
-                f"{self._name} was trained on features that extract_features did not make, so "
-                "it cannot read a video file; pass features of the same kind"
-            )
-        self._extractors = self._extractors or [
-            build_extractor(settings, self._name, self._device)
-            for settings in self._scorer.extractors
-            if settings
-        ]
-        return self._extractors[index]
 
 
 def _is_video(source: Source) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor
 from mmvg_curri.datasets.batch import in_batches
 from mmvg_curri.datasets.clips import l2_normalize, resample
 from mmvg_curri.inference.loading import load_grounder
-from mmvg_curri.models.text.encoder import check_words
+from mmvg_curri.models.text.encoder import check_words, unknown_words
 from mmvg_curri.models.text.pretrained import PrecomputedWords
 from mmvg_curri.moments.nms import temporal_nms
 from mmvg_curri.structures import DataRecord, Query
@@ -23,6 +23,7 @@ from mmvg_curri.video.extractors import HuggingFaceExtractor, build_extractor, m
 _MOST_ROWS, _MOST_CELLS = 32, 8 * 64**2
 # Overlapping windows find a moment twice, even with a head that needs no NMS of its own.
 _OVERLAP_NMS = 0.5
+NO_PRIOR = "has no position prior, so it takes no prior weight"
 
 # A part of a video: its start and end in seconds, and its encoding.
 Window = tuple[float, float, Tensor]
@@ -32,8 +33,14 @@ Moments = list[list[float]]
 class TrainedScorer:
     """A checkpoint's grounder. A video longer than any that it has met goes in windows."""
 
-    def __init__(self, checkpoint: str | Path, device: str | None) -> None:
+    def __init__(
+        self, checkpoint: str | Path, device: str | None, prior_weight: float | None = None
+    ) -> None:
         self.model, meta = load_grounder(checkpoint, device=device)
+        if prior_weight is not None:
+            if self.model.prior is None:
+                raise UserError(f"{checkpoint} {NO_PRIOR}")
+            self.model.prior.weight = prior_weight
         if isinstance(getattr(self.model.text_encoder, "words", None), PrecomputedWords):
             raise UserError(f"{checkpoint}: reads precomputed query features, not new sentences")
         self.data = DataRecord.from_meta(meta)
@@ -42,6 +49,8 @@ class TrainedScorer:
         self.width = self.model.in_channels
         self.batch_size = min(_MOST_ROWS, max(8, _MOST_CELLS // self.model.head.num_units**2))
         self.threshold: float | None = meta.get("absent_threshold")
+        own = self.model.head.nms_threshold
+        self.merge_threshold = _OVERLAP_NMS if own is None else own
 
     @torch.no_grad()
     def encode(self, videos: Sequence[tuple[np.ndarray, float]]) -> list[list[Window]]:
@@ -92,11 +101,13 @@ class TrainedScorer:
             for moments, (windows, _) in zip(found, asked, strict=True)
         ]
 
+    def unknown_words(self, sentence: str) -> tuple[str, ...]:
+        """The words that the model has no vector for, each once."""
+        return tuple(dict.fromkeys(unknown_words(self.model.text_encoder, [sentence])[0]))
+
     def _merged(self, moments: Moments, top_n: int) -> Moments:
         table = torch.tensor([moments], dtype=torch.float64)
-        threshold = self.model.head.nms_threshold
-        threshold = _OVERLAP_NMS if threshold is None else threshold
-        picks = temporal_nms(table[..., :2], table[..., 2], threshold, top_n)
+        picks = temporal_nms(table[..., :2], table[..., 2], self.merge_threshold, top_n)
         return [moments[pick] for pick in picks[0].tolist() if pick >= 0]
 
 
@@ -125,6 +136,10 @@ class SimilarityScorer:
     def rank(self, asked: Sequence[tuple[Any, str]], top_n: int) -> list[Moments]:
         """The best [start, end, cosine] in seconds for each pair of a video and a sentence."""
         return [self._rank_one(clips, seconds, text, top_n) for (clips, seconds), text in asked]
+
+    def unknown_words(self, sentence: str) -> tuple[str, ...]:
+        """None, since the model spells any word from pieces."""
+        return ()
 
     def _rank_one(self, clips: np.ndarray, duration: float, sentence: str, top_n: int) -> Moments:
         similarity = clips @ l2_normalize(self.extractor.encode_text(sentence)[None])[0]

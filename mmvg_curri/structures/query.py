@@ -14,7 +14,10 @@ Window = tuple[float, float]
 # The duration of a video whose labels give none. Clipping to it changes nothing.
 UNKNOWN_DURATION = math.inf
 
-_WORD = regex.compile(r"[\p{L}\p{N}](?:[\p{L}\p{N}\p{M}]|[\u200c\u200d](?=\p{L}))*")
+WORD = r"[\p{L}\p{N}](?:[\p{L}\p{N}\p{M}]|[\u200c\u200d](?=\p{L}))*"
+# A mark ends this one. Checkpoints of release 0.1.0 were trained so.
+WORD_UP_TO_MARK = r"[\p{L}\p{N}]+"
+_compiled = lru_cache(regex.compile)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +50,9 @@ class Query:
         return max((end - start for start, end in self.shares), default=0.0)
 
 
-def tokenize(sentence: str) -> list[str]:
+def tokenize(sentence: str, word: str = WORD) -> list[str]:
     """Lower-case runs of letters and digits, with their marks, such as Hindi's vowels."""
-    return _WORD.findall(unicodedata.normalize("NFC", sentence).lower())
+    return _compiled(word).findall(unicodedata.normalize("NFC", sentence).lower())
 
 
 @lru_cache(2**16)
@@ -61,8 +64,8 @@ def stem(word: str, letters: int | None = None) -> str:
 
 
 def tokenize_at_marks(sentence: str) -> list[str]:
-    """As `tokenize`, but a mark ends a word. Checkpoints of release 0.1.0 were trained so."""
-    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", sentence).lower())
+    """As `tokenize`, but a mark ends a word."""
+    return tokenize(sentence, WORD_UP_TO_MARK)
 
 
 def count_repairs(queries: Sequence[Query]) -> tuple[int, int]:

@@ -3,21 +3,12 @@
 import pytest
 import torch
 from support import own_config, query, refusal, run, weights_of
-from videos import SIZES, save_tokenizer, transformers
+from videos import save_siglip, transformers
 
 from mmvg_curri.inference.loading import load_grounder
 from mmvg_curri.models.text.pretrained import HuggingFaceWords
 
 QUERIES = [query(sentence="the door"), query(sentence="a person opens the door")]
-
-
-def save_siglip(folder, seed=0, dtype=torch.float32):
-    torch.manual_seed(seed)
-    text = dict(SIZES, vocab_size=16, bos_token_id=2, eos_token_id=3, pad_token_id=0)
-    config = transformers.SiglipConfig(text_config=text, vision_config=dict(SIZES, image_size=32))
-    transformers.SiglipModel(config).to(dtype).save_pretrained(folder)
-    save_tokenizer(folder)
-    return str(folder)
 
 
 def direct_states(folder, **padding):
@@ -44,6 +35,13 @@ def test_siglip_is_padded_as_it_was_trained(tmp_path, frozen):
     torch.testing.assert_close(states[0, :4], right, atol=1e-5, rtol=0)
 
 
+def test_siglip_gets_lower_case_unless_its_checkpoint_did_not(tmp_path):
+    words, cased = HuggingFaceWords(save_siglip(tmp_path)), [query(sentence="The Door")]
+    assert words(cased)[0].equal(words(QUERIES[:1])[0])
+    words.restore({"revision": words.revision, "pads_fully": True})  # As release 0cf9c6f wrote it.
+    assert not words(cased)[0].equal(words(QUERIES[:1])[0])
+
+
 def test_a_checkpoint_keeps_getting_what_it_was_trained_on(data):
     folder = save_siglip(data / "siglip")
     config = config_for(data, folder)
@@ -62,7 +60,7 @@ def test_a_checkpoint_keeps_getting_what_it_was_trained_on(data):
     assert run("train", config, "--resume", data / "old.pth", *options).status == 0
     assert not load_grounder(data / "more/last.pth")[0].text_encoder.words.pads_fully
 
-    save_siglip(folder, seed=1)
+    save_siglip(data / "siglip", seed=1)
     assert "holds other weights" in refusal("test", config, data / "run/last.pth")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 from mmengine.registry import MODELS
-from torch import nn
+from torch import Tensor, nn
 
 from mmvg_curri.models.members import FastDropout, MemberLinear, member_width
 from mmvg_curri.models.text.encoder import EncodedText
@@ -45,13 +45,20 @@ class AttentionTextEncoder(nn.Module):
 
     def forward(self, queries: Sequence[Query]) -> EncodedText:
         """Look the words up and encode them."""
-        vectors, lengths = self.words(queries)
+        return self.encode(*self.words(queries))
+
+    def encode(self, vectors: Tensor, lengths: Tensor) -> EncodedText:
+        """Encode (B, W, width) `vectors`, of which the first (B,) `lengths` are words."""
         vectors = vectors.to(self.attention.weight)
-        mask = torch.arange(vectors.shape[1]) < lengths.cpu()[:, None]
-        mask, places = mask.to(vectors.device), mask.flatten().nonzero()[:, 0].to(vectors.device)
-        # Only the real words go through the layers: most of a batch is padding.
-        real = self.layers(vectors.flatten(0, 1).index_select(0, places).T[None])
-        states = real.new_zeros(*real.shape[:2], mask.numel()).index_copy(2, places, real)
+        real = torch.arange(vectors.shape[1]) < lengths.cpu()[:, None]
+        mask, rows = real.to(vectors.device), vectors.flatten(0, 1)
+        if torch.compiler.is_compiling():  # An exported program has fixed shapes.
+            states = self.layers(rows.T[None]) * mask.flatten()
+        else:
+            # Only the real words go through the layers: most of a batch is padding.
+            places = real.flatten().nonzero()[:, 0].to(vectors.device)
+            words = self.layers(rows.index_select(0, places).T[None])
+            states = words.new_zeros(*words.shape[:2], len(rows)).index_copy(2, places, words)
         states = states.unflatten(2, mask.shape)
         weights = self.attention(states).masked_fill(~mask, -torch.inf).softmax(dim=3)
         sentence = F.normalize((states * weights).sum(dim=3), dim=1).flatten(0, 1).T

@@ -68,7 +68,9 @@ class LSTMTextEncoder(nn.Module):
         mask = torch.arange(vectors.shape[1], device=vectors.device) < ends[:, None]
         # Recurrence compounds rounding, and is a small part of the cost.
         with torch.autocast(vectors.device.type, enabled=False):
-            if self.lstm.bidirectional:
+            if self.lstm.bidirectional and torch.compiler.is_compiling():
+                states, final = self._both_ways_unpacked(vectors, ends)
+            elif self.lstm.bidirectional:
                 packed = pack_padded_sequence(vectors, lengths, True, enforce_sorted=False)
                 packed, (last, _) = self.lstm(packed)
                 states = pad_packed_sequence(packed, True, total_length=vectors.shape[1])[0]
@@ -81,18 +83,35 @@ class LSTMTextEncoder(nn.Module):
             summary = states.sum(dim=1) / ends[:, None] if self.mean_pooling else final
             return EncodedText(states, mask, self.project(summary))
 
+    def _both_ways_unpacked(self, vectors: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
+        """The states and the final one, for an exported program, which cannot pack.
 
-def check_words(encoder: Any, queries: Sequence[Query], where: object, training: bool) -> None:
-    """Warn where many words have no vector. In the `training` split, too many are a fault.
+        Each direction gets a copy in which the padding comes after the words.
+        """
+        if self.lstm.num_layers > 1:
+            raise UserError("a two-way LSTMTextEncoder of several layers needs packed sentences")
+        count, rows = vectors.shape[1], torch.arange(len(vectors), device=vectors.device)
+        places, half = torch.arange(count, device=vectors.device), self.lstm.hidden_size
+        late = vectors[rows[:, None], (places + ends[:, None]) % count]
+        back = self.lstm(late)[0][rows[:, None], (places - ends[:, None]) % count, half:]
+        forth = self.lstm(vectors)[0][..., :half]
+        return torch.cat([forth, back], dim=2), torch.cat(
+            [forth[rows, ends - 1], back[:, 0]], dim=1
+        )
 
-    Args:
-        encoder: A text encoder. Its ``words`` may have ``unknown(sentences)``, which gives each
-            occurrence of a word without a vector, and the number of all words.
+
+def unknown_words(encoder: Any, sentences: Sequence[str]) -> tuple[list[str], int]:
+    """Each occurrence of a word that a text encoder has no vector for, and the number of words.
+
+    Its ``words`` tell by a method ``unknown(sentences)``. Without one, all count as known.
     """
     find = getattr(getattr(encoder, "words", None), "unknown", None)
-    if find is None:
-        return
-    unknown, total = find([query.sentence for query in queries])
+    return find(sentences) if find else ([], 0)
+
+
+def check_words(encoder: Any, queries: Sequence[Query], where: object, training: bool) -> None:
+    """Warn where many words have no vector. In the `training` split, too many are a fault."""
+    unknown, total = unknown_words(encoder, [query.sentence for query in queries])
     share = len(unknown) / max(total, 1)
     if share <= _WARNING_SHARE:
         return

@@ -21,7 +21,7 @@ from mmvg_curri.structures import Query
 from mmvg_curri.utils import limits
 from mmvg_curri.utils.errors import UserError
 from mmvg_curri.utils.files import fingerprint
-from mmvg_curri.utils.hub import load_pretrained, revision_of
+from mmvg_curri.utils.hub import is_siglip, load_pretrained, revision_of
 from mmvg_curri.utils.paths import cache_path, existing_data_path
 
 _ENCODE_BATCH = 64
@@ -58,6 +58,7 @@ class HuggingFaceWords(nn.Module):
         revision: The model's commit or checksum.
         pads_fully: Every sentence is padded to all positions and left unmasked, which is how
             SigLIP was trained.
+        lowers: Sentences are put in lower case, for the same reason.
     """
 
     place: Tensor
@@ -70,7 +71,7 @@ class HuggingFaceWords(nn.Module):
         config = load_pretrained("AutoConfig", name, self.revision)
         self._config = getattr(config, "text_config", config)
         self.width = self._config.hidden_size
-        self.pads_fully = self._config.model_type.startswith("siglip")
+        self.pads_fully = self.lowers = is_siglip(self._config)
         # Stored in half precision, it would overflow in the optimiser.
         self.encoder = None if frozen else _load_text_model(name, self.revision).float()
         # No gradient reaches the layers after the last hidden state.
@@ -81,17 +82,17 @@ class HuggingFaceWords(nn.Module):
     @property
     def record(self) -> dict[str, Any]:
         """What a checkpoint keeps for `restore`."""
-        return {"revision": self.revision, "pads_fully": self.pads_fully}
+        return {"revision": self.revision, "pads_fully": self.pads_fully, "lowers": self.lowers}
 
     def restore(self, record: Mapping[str, Any]) -> None:
-        """Encode as when `record` was taken. Release 0.1.0 took none, and masked all padding."""
-        self.pads_fully = record.get("pads_fully", False)
+        """Encode as when `record` was taken. What an earlier release left out, it did not do."""
+        self.pads_fully, self.lowers = record.get("pads_fully", False), record.get("lowers", False)
         revision = record.get("revision", self.revision)
         # A trained encoder's weights come from the checkpoint, whatever its folder now holds.
         if revision != self.revision and (self.encoder is None or not Path(self.name).is_dir()):
             load_pretrained("AutoConfig", self.name, revision)
             self.revision = revision
-            vars(self).pop("_tokenizer", None)
+            vars(self).pop("tokenizer", None)
         vars(self).pop("_cache_folder", None)
 
     def fit(self, splits: Mapping[str, GroundingDataset]) -> None:
@@ -108,8 +109,8 @@ class HuggingFaceWords(nn.Module):
 
     def unknown(self, sentences: Sequence[str]) -> tuple[list[str], int]:
         """Each piece of text that becomes the unknown token, and the number of all tokens."""
-        texts, unknown = list(sentences), self._tokenizer.unk_token_id
-        tokens = self._tokenizer(texts, add_special_tokens=False)
+        texts, unknown = self._cased(sentences), self.tokenizer.unk_token_id
+        tokens = self.tokenizer(texts, add_special_tokens=False)
         pieces = []
         for row, (text, ids) in enumerate(zip(texts, tokens["input_ids"], strict=True)):
             for place in (place for place, token in enumerate(ids) if token == unknown):
@@ -121,16 +122,37 @@ class HuggingFaceWords(nn.Module):
         """(B, W, width) token states and (B,) lengths."""
         sentences = [query.sentence for query in queries]
         if self.encoder is not None:
-            return self._encode(self.encoder, sentences)
+            return self._encode(sentences)
         self._fill_cache(sentences)
         return _pad([np.load(self._cache_file(sentence)) for sentence in sentences])
 
     @cached_property
-    def _tokenizer(self) -> Any:
+    def tokenizer(self) -> Any:
+        """The model's own, which pads on the right."""
         tokenizer = load_pretrained("AutoTokenizer", self.name, self.revision)
         tokenizer.padding_side = "right"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         return tokenizer
+
+    @property
+    def most_tokens(self) -> int:
+        """The length of the longest sentence that the encoder reads."""
+        most = self.tokenizer.model_max_length
+        return min(most, getattr(self._config, "max_position_embeddings", most))
+
+    def reader(self) -> nn.Module:
+        """The encoder, whether it trains or is frozen."""
+        if self.encoder is not None:
+            return self.encoder
+        return _frozen_text_model(self.name, self.revision).to(self.place.device)
+
+    def states(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """The (B, W, width) states that the `reader` gives to (B, W) tokens and their mask."""
+        inputs = {"input_ids": ids, "attention_mask": mask}
+        if self.pads_fully:
+            room = self._config.max_position_embeddings - ids.shape[1]
+            inputs = {"input_ids": F.pad(ids, (0, room), value=self.tokenizer.pad_token_id)}
+        return self.reader()(**inputs).last_hidden_state[:, : ids.shape[1]]
 
     @cached_property
     def _cache_folder(self) -> Path:
@@ -141,29 +163,24 @@ class HuggingFaceWords(nn.Module):
     def _cache_file(self, sentence: str) -> Path:
         return self._cache_folder / f"{fingerprint(sentence)}.npy"
 
+    def _cased(self, sentences: Sequence[str]) -> list[str]:
+        return [sentence.lower() if self.lowers else sentence for sentence in sentences]
+
     def _tokenize(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
-        tokens = self._tokenizer(
-            list(sentences), padding=True, return_attention_mask=True, return_tensors="pt"
+        tokens = self.tokenizer(
+            self._cased(sentences), padding=True, return_attention_mask=True, return_tensors="pt"
         )
         lengths = tokens["attention_mask"].sum(dim=1)
-        most = self._tokenizer.model_max_length
-        most = min(most, getattr(self._config, "max_position_embeddings", most))
-        if int(lengths.max()) > most:
+        if int(lengths.max()) > (most := self.most_tokens):
             raise UserError(
                 f"{self.name} reads up to {most} tokens, but this sentence has "
                 f"{int(lengths.max())}: {sentences[lengths.argmax()]!r:.80}"
             )
         return tokens["input_ids"], tokens["attention_mask"]
 
-    def _encode(self, model: nn.Module, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
-        ids, mask = self._tokenize(sentences)
-        device = next(model.parameters()).device
-        inputs = {"input_ids": ids, "attention_mask": mask}
-        if self.pads_fully:
-            room = self._config.max_position_embeddings - ids.shape[1]
-            inputs = {"input_ids": F.pad(ids, (0, room), value=self._tokenizer.pad_token_id)}
-        states = model(**{name: ids.to(device) for name, ids in inputs.items()}).last_hidden_state
-        return states[:, : ids.shape[1]], mask.sum(dim=1)
+    def _encode(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
+        (ids, mask), device = self._tokenize(sentences), self.place.device
+        return self.states(ids.to(device), mask.to(device)), mask.sum(dim=1)
 
     @torch.no_grad()
     def _fill_cache(self, sentences: Sequence[str]) -> None:
@@ -180,8 +197,7 @@ class HuggingFaceWords(nn.Module):
             new = sorted((text for text in new if not self._cache_file(text).exists()), key=len)
             for start in range(0, len(new), _ENCODE_BATCH):
                 batch = new[start : start + _ENCODE_BATCH]
-                model = _frozen_text_model(self.name, self.revision).to(device)
-                states, lengths = self._encode(model, batch)
+                states, lengths = self._encode(batch)
                 for sentence, state, length in zip(batch, states, lengths, strict=True):
                     write_array(self._cache_file(sentence), state[:length].float().cpu().numpy())
 

@@ -14,7 +14,7 @@ from mmvg_curri.datasets.catalogue import required_path
 from mmvg_curri.datasets.dataset import GroundingDataset
 from mmvg_curri.models.text.glove_file import read_glove
 from mmvg_curri.structures import Query, tokenize
-from mmvg_curri.structures.query import tokenize_at_marks
+from mmvg_curri.structures.query import WORD, WORD_UP_TO_MARK
 from mmvg_curri.utils.errors import not_fitted
 
 
@@ -33,7 +33,11 @@ def _words(spelling: Tensor) -> list[str]:
 
 
 class Vocabulary(nn.Module):
-    """A table from words to (width,) vectors. An unknown word is zero."""
+    """A table from words to (width,) vectors. An unknown word is zero.
+
+    Attributes:
+        pattern: The regular expression of a word.
+    """
 
     sized_by_data = True
     vectors: Tensor
@@ -46,7 +50,12 @@ class Vocabulary(nn.Module):
         # The words as UTF-8, one a line: a state dict holds only tensors.
         self.register_buffer("spelling", torch.zeros(0, dtype=torch.uint8))
         self._rows: dict[str, int] = {}
-        self._split = tokenize
+        self.pattern = WORD
+
+    @property
+    def known(self) -> list[str]:
+        """The words of the table's rows, from row 1."""
+        return list(self._rows)
 
     def look_up(self, words: set[str]) -> Mapping[str, np.ndarray]:
         """The vectors to keep for a dataset that has `words`."""
@@ -90,13 +99,16 @@ class Vocabulary(nn.Module):
         padded = padded.to(self.vectors.device, non_blocking=True)
         return nn.functional.embedding(padded, self.vectors), torch.tensor(lengths)
 
+    def _split(self, sentence: str) -> list[str]:
+        return tokenize(sentence, self.pattern)
+
     def _set(self, vectors: Tensor, spelling: Tensor) -> None:
         self.vectors = vectors.to(self.vectors, copy=True)
         self.spelling = spelling.to(self.spelling, copy=True)
         self._rows = {word: row for row, word in enumerate(_words(spelling), 1)}
         # No table of release 0.1.0 has a word with a mark, so each keeps its own splitting.
         marked = any(not word.isalnum() for word in self._rows)
-        self._split = tokenize if marked or not self._rows else tokenize_at_marks
+        self.pattern = WORD if marked or not self._rows else WORD_UP_TO_MARK
 
     def _load_from_state_dict(
         self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
