@@ -34,6 +34,23 @@
     video.play().catch(() => {});
   });
 
+  // Gradio loses a question that is asked during an upload, so it is asked again afterwards.
+  let waiting = false;
+  function holdQuestion(event) {
+    const upload = document.querySelector("#upload .uploading");
+    const asks = event.target.closest(event.key === "Enter" ? "#sentence" : "#sentence button");
+    if (!upload || !asks || (event.key ?? "Enter") !== "Enter") return;
+    event.stopPropagation();
+    event.preventDefault();
+    upload.dataset.asked = waiting = true;
+  }
+  for (const name of ["click", "keydown"]) document.addEventListener(name, holdQuestion, true);
+  new MutationObserver(() => {
+    if (!waiting || !document.querySelector("#player .notice")) return;
+    waiting = false;
+    document.querySelector("#sentence button").click();
+  }).observe(document.documentElement, { childList: true, subtree: true });
+
   // Media events do not bubble, so they are caught on their way down.
   const on = (name, handle) =>
     document.addEventListener(name, (e) => e.target === player() && handle(e.target), true);

@@ -1,9 +1,14 @@
 """The Gradio page."""
 
 import html
+import os
+import signal
+import socket
+import tempfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,12 +22,17 @@ from mmvg_curri.video.decoding import FrameStream, stated_duration
 from mmvg_curri.visualization import demo_page
 
 MAX_UPLOAD = "8gb"
+_HOST = "127.0.0.1"
 _KEPT_VIDEOS, _POLL_SECONDS = 4, 0.3
+_UPLOADING = "Your question is waiting for the upload to end."
+_BUSY = "Your question is waiting, while the model works for another tab."
 
 
 def timeline_html(sentence: str, answer: Answer, duration: float) -> str:
     """The ranked moments as buttons on a timeline of `duration` seconds."""
-    return demo_page.timeline(sentence, answer.moments, duration, answer.present)
+    return demo_page.timeline(
+        sentence, answer.moments, duration, answer.present, unknown_words=answer.unknown_words
+    )
 
 
 @dataclass(eq=False)
@@ -49,11 +59,12 @@ class Searches:
         self._wishes: dict[str, _Wish] = {}
         self._encodings: dict[str, Future[EncodedVideo]] = {}
         self._seconds_read = 0.0
-        self._reading: str | None = None
 
     def choose(self, visitor: str, path: str | None) -> str:
         """Note a change of video, and return its player."""
-        self._wishes[visitor] = _Wish(path)
+        # A question about this video may have come first, and must stand.
+        if self._wishes.get(visitor, _Wish(None)).path != path:
+            self._wishes[visitor] = _Wish(path)
         if not path:
             return ""
         try:
@@ -65,6 +76,11 @@ class Searches:
     def leave(self, visitor: str) -> None:
         """Forget a visitor whose page has closed."""
         self._wishes.pop(visitor, None)
+
+    def close(self) -> None:
+        """Drop all work, so that the program need not wait for a long video before it ends."""
+        self._wishes.clear()
+        self._worker.shutdown(cancel_futures=True)
 
     def find(self, visitor: str, path: str | None, sentence: str) -> Iterator[str | None]:
         """The progress and then the answer, or None once the visitor has moved on."""
@@ -82,18 +98,23 @@ class Searches:
             if not sentence.strip():
                 raise UserError("Type a sentence first.")
             checked_sentence(sentence, "Your question")
+            _keep_longer(path)
             encoding, duration = self._encoding(path), stated_duration(Path(path))
             while not wait([encoding], _POLL_SECONDS).done:
-                yield demo_page.progress(self._seconds_read * (self._reading == path), duration)
+                read = demo_page.progress(self._seconds_read, duration)
+                yield read if encoding.running() else demo_page.status(_BUSY)
             video = encoding.result()
-            answer = self._worker.submit(self._inferencer.ask, video, sentence).result()
+            asking = self._worker.submit(self._inferencer.ask, video, sentence)
+            while not wait([asking], _POLL_SECONDS).done:
+                yield demo_page.status("Searching the video." if asking.running() else _BUSY)
+            answer = asking.result()
         except _Abandoned:
             yield ""
         except UserError as error:
             yield _alert(error, path)
         else:
             shown = sentence, answer.moments, video.duration, answer.present
-            yield demo_page.timeline(*shown, self._inferencer.training_free)
+            yield demo_page.timeline(*shown, self._inferencer.training_free, answer.unknown_words)
 
     def _encoding(self, path: str) -> Future[EncodedVideo]:
         with self._lock:
@@ -105,7 +126,7 @@ class Searches:
 
     def _encode(self, path: str) -> EncodedVideo:
         def note(seconds: float) -> None:
-            self._reading, self._seconds_read = path, seconds
+            self._seconds_read = seconds
             with self._lock:
                 if all(wish.path != path for wish in list(self._wishes.values())):
                     self._encodings.pop(path, None)
@@ -115,16 +136,75 @@ class Searches:
         return self._inferencer.encode_video(path, progress=note)
 
 
+def _keep_longer(path: str) -> None:
+    """Gradio deletes an upload by its age, which each question thus starts anew."""
+    try:
+        os.utime(path)
+    except FileNotFoundError:
+        raise UserError("This video has been deleted from the server; upload it again.") from None
+
+
 def _alert(error: UserError, path: str | None) -> str:
     """The visitor knows the file by its name, not by where the server keeps it."""
     return demo_page.alert(str(error).replace(path, Path(path).name) if path else str(error))
 
 
-def serve(inferencer: GroundingInferencer, port: int) -> None:
-    """Serve on loopback only, with nothing sent anywhere else."""
-    gr = import_extra("gradio", "demo")
-    searches = Searches(inferencer)
+def check_port(port: int) -> None:
+    """Refuse a port that cannot be served on. Gradio's own message names flags that we lack."""
+    try:
+        socket.create_server((_HOST, port)).close()
+    except (OSError, OverflowError) as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+        raise UserError(f"cannot use port {port} ({cause}); choose another with --port") from None
 
+
+@contextmanager
+def _upload_folder() -> Iterator[None]:
+    """Give Gradio a folder of its own, which is deleted at exit, also on a plain ``kill``."""
+    outer = os.environ.get("GRADIO_TEMP_DIR") or tempfile.gettempdir()
+    os.makedirs(outer, exist_ok=True)
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="uploads-", dir=outer))
+        os.environ["GRADIO_TEMP_DIR"] = os.path.realpath(folder)
+        stack.callback(os.environ.update, GRADIO_TEMP_DIR=outer)
+        if threading.current_thread() is threading.main_thread():
+            for name in {"SIGTERM", "SIGHUP"} & {*dir(signal)}:
+                number = getattr(signal, name)
+                # Under nohup, a closed terminal must still be ignored.
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, signal.default_int_handler)
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+def serve(inferencer: GroundingInferencer, port: int, keep_minutes: float = 60) -> None:
+    """Serve on loopback only, with nothing sent anywhere else.
+
+    Args:
+        keep_minutes: An upload is deleted this long after its last question, and at exit.
+    """
+    gr = import_extra("gradio", "demo")
+    check_port(port)
+    inferencer.extractors()
+    with _upload_folder(), closing(Searches(inferencer)) as searches:
+        page = _page(gr, searches, inferencer.description, keep_minutes)
+        page.launch(
+            quiet=True,  # Its advice names options that we lack.
+            prevent_thread_lock=True,
+            server_name=_HOST,
+            server_port=port,
+            share=False,
+            max_file_size=MAX_UPLOAD,
+            # System fonts, since the default theme fetches its own from the web.
+            theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+            css=demo_page.CSS,
+            head=demo_page.SCRIPT,
+        )
+        print(f"Open http://{_HOST}:{port} in a browser. Ctrl+C stops the server.", flush=True)
+        page.block_thread()
+
+
+def _page(gr: Any, searches: Searches, description: str, keep_minutes: float) -> Any:
     def choose(path: str | None, request: gr.Request) -> str:  # type: ignore[name-defined]
         return searches.choose(request.session_hash, path)
 
@@ -137,28 +217,31 @@ def serve(inferencer: GroundingInferencer, port: int) -> None:
 
     # Every action starts at once, and `Searches` sorts out which one counts.
     at_once = {"trigger_mode": "multiple", "concurrency_limit": None, "show_progress": "hidden"}
-    with gr.Blocks(title="mmvg_curri", analytics_enabled=False) as page:
+    age = 60 * keep_minutes
+    sweep = min(60, age / 4), age
+    with gr.Blocks(title="mmvg_curri", analytics_enabled=False, delete_cache=sweep) as page:
         gr.HTML(
-            f"<h1>Find a moment</h1><p>Answered by the {html.escape(inferencer.description)}.</p>"
+            f"<h1>Find a moment</h1><p>Answered by the {html.escape(description)}. A video is "
+            f"deleted {keep_minutes:g} minutes after its last question, or at exit.</p>"
         )
-        # Not gr.Video, whose trimming needs an ffmpeg program and whose errors do not last.
-        upload = gr.File(label="Video", elem_id="upload", height=130)
-        player = gr.HTML(elem_id="player")
-        sentence = gr.Textbox(
-            label="Sentence", placeholder="a red car", submit_btn="Find", max_lines=1
-        )
-        moments = gr.HTML(elem_id="moments", min_height=120)
+        with gr.Row():
+            with gr.Column(min_width=340):
+                # Not gr.Video, whose trimming needs an ffmpeg program and whose errors do not last.
+                upload = gr.File(label="Video", elem_id="upload", height=130)
+                player = gr.HTML(elem_id="player")
+            with gr.Column(min_width=340):
+                sentence = gr.Textbox(
+                    label="Sentence",
+                    placeholder="a red car",
+                    submit_btn="Find",
+                    max_lines=1,
+                    elem_id="sentence",
+                )
+                gr.HTML(demo_page.status(_UPLOADING), elem_id="uploading")
+                moments = gr.HTML(elem_id="moments", min_height=120)
         sentence.submit(find, [upload, sentence], moments, **at_once)
         upload.change(choose, upload, player, api_visibility="private", **at_once)
-        upload.change(lambda: "", None, moments, **at_once)
+        # In the browser, so that it cannot wipe out the answer to a question that was waiting.
+        upload.change(None, None, moments, js="() => ''")
         page.unload(leave)
-    page.launch(
-        server_name="127.0.0.1",
-        server_port=port,
-        share=False,
-        max_file_size=MAX_UPLOAD,
-        # System fonts, since the default theme fetches its own from the web.
-        theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        css=demo_page.CSS,
-        head=demo_page.SCRIPT,
-    )
+    return page

@@ -17,6 +17,10 @@ _COSINE = (
     "you know to be in the video."
 )
 _TRAINED = "A score is the model's confidence, from 0 to 1. "
+_UNKNOWN = (
+    "The model does not know {}, and cannot read that part of the sentence. Other words may "
+    "give a better answer."
+)
 _NO_THRESHOLD = "This checkpoint always answers, even when nothing fits."
 _THRESHOLD = "Where the best is below what validation found, the page says that nothing fits."
 
@@ -24,6 +28,11 @@ _THRESHOLD = "Where the best is below what validation found, the page says that 
 def alert(message: str) -> str:
     """An error that stays until the next action."""
     return f'<p class="notice" role="alert">{escape(message)}</p>'
+
+
+def status(message: str) -> str:
+    """What a question is waiting for."""
+    return f'<p class="notice" role="status">{escape(message)}<progress></progress></p>'
 
 
 def player(url: str) -> str:
@@ -48,10 +57,13 @@ def timeline(
     duration: float,
     present: bool | None,
     training_free: bool = False,
+    unknown_words: Sequence[str] = (),
 ) -> str:
     """The ranked moments as buttons over a time axis of `duration` seconds."""
     verdict = "is probably not in this video. The nearest moments:" if present is False else ""
     rows = [f"<p><q>{escape(sentence)}</q> {verdict}</p>"]
+    if unknown_words:
+        rows.append(alert(_UNKNOWN.format(", ".join(f"“{word}”" for word in unknown_words))))
     for rank, (start, end, score) in enumerate(moments, 1):
         place = (
             f"left: min({start / duration:.2%}, 100% - 3px); width: {(end - start) / duration:.2%}"
@@ -63,7 +75,9 @@ def timeline(
             '<span class="playhead"></span></span></button>'
         )
     rows.append(f'<div class="axis">{_ticks(duration)}</div>')
-    meaning = _TRAINED + (_NO_THRESHOLD if present is None else _THRESHOLD)
+    meaning = _TRAINED
+    if not unknown_words:
+        meaning += _NO_THRESHOLD if present is None else _THRESHOLD
     rows.append(f"<p>Click a moment to play it. The video lasts {duration:.1f} s.</p>")
     rows.append(f'<p class="notice">{_COSINE if training_free else meaning}</p>')
     kind = "timeline" if present else "timeline unsure"

@@ -1,13 +1,17 @@
 """The demo page, in a browser."""
 
+import io
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
-from support import free_port, own_config, run
+from PIL import Image
+from support import free_port, own_config, refusal, run
 from videos import noise_video, save_image_model, save_video_text_model
 
 pytest.importorskip("gradio")
@@ -49,8 +53,11 @@ def served(folder, *options):
         assert any(f"127.0.0.1:{port}" in line for line in server.stdout)
         yield f"http://127.0.0.1:{port}"
     finally:
-        server.kill()
-        server.communicate()
+        server.terminate()
+        try:
+            server.communicate(timeout=60)
+        finally:
+            server.kill()
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +86,8 @@ def browser():
         yield driver.chromium.launch(executable_path=CHROMIUM)
 
 
-def visit(browser, url):
-    page = browser.new_page(viewport={"width": 390, "height": 900})
+def visit(browser, url, **options):
+    page = browser.new_page(**{"viewport": {"width": 390, "height": 900}, **options})
     page.route(lambda url: "//127.0.0.1" not in url, lambda route: route.abort())
     page.set_default_timeout(120_000)
     expect.set_options(timeout=120_000)
@@ -160,11 +167,11 @@ def test_a_new_video_ends_the_search_in_the_old_one(page, folder):
     upload(page, noise_video(folder / "old.mp4", 40, 7))
     ask(page, "the door")
     expect(page.locator("#moments progress")).to_have_attribute("max", "40.0")
-    expect(page.locator("#moments [role=status]")).to_contain_text("16 s of 40 s")
+    expect(page.locator("#moments [role=status]")).to_contain_text("4 s of 40 s")
     upload(page, noise_video(folder / "new.mp4", 20, 8))
     ask(page, "a book")
     # The old video is still held, so this shows that its work was dropped.
-    expect(page.locator("#moments [role=status]")).to_contain_text("16 s of 20 s")
+    expect(page.locator("#moments [role=status]")).to_contain_text("4 s of 20 s")
     (folder / "hold").unlink()
     expect(page.locator("#moments q")).to_have_text("a book")
     expect(page.locator("#moments")).to_contain_text("lasts 20.0 s")
@@ -201,6 +208,117 @@ def test_slips_get_a_plain_message_before_any_work(page, folder):
     upload(page, noise_video(folder / "unread.mp4", 20, 10))
     ask(page, " ")
     expect(page.locator("#moments [role=alert]")).to_have_text("Type a sentence first.")
+
+
+def test_a_picture_is_called_no_video(page, folder):
+    Image.new("RGB", (48, 32)).save(folder / "photo.jpg")
+    upload(page, folder / "photo.jpg")
+    ask(page, "the door")
+    message = "photo.jpg: this is a still picture, not a video"
+    for part in ("#player", "#moments"):
+        expect(page.locator(f"{part} [role=alert]")).to_have_text(message)
+    assert message in refusal(
+        "predict", folder / "photo.jpg", "the door", "--checkpoint", folder / "run/best.pth"
+    )
+
+
+@pytest.mark.parametrize("key", [None, "Enter"])
+def test_a_question_waits_for_the_upload(page, folder, key):
+    held = []
+    page.route("**/gradio_api/upload?*", lambda route: held.append(route))
+    with page.expect_request("**/gradio_api/upload?*"):
+        page.set_input_files("#upload input[type=file]", folder / "videos/b.mp4")
+    page.wait_for_selector("#upload .uploading")
+    assert not page.is_visible("#uploading")
+    if key:
+        page.get_by_placeholder("a red car").fill("the door")
+        page.keyboard.press(key)
+    else:
+        ask(page, "the door")
+    expect(page.get_by_text("waiting for the upload")).to_be_visible()
+    held[0].continue_()
+    expect(page.locator("#moments q")).to_have_text("the door")
+    page.wait_for_selector("#player video")
+    page.wait_for_timeout(500)
+    assert page.is_visible("#moments q") and not page.is_visible("#uploading")
+
+
+def test_a_question_says_that_it_waits_for_another_tab(page, browser, url, folder):
+    upload(page, folder / "videos/a.mp4")
+    ask(page, "the door")
+    expect(page.locator("#moments q")).to_have_text("the door")
+    (folder / "hold").touch()
+    other = visit(browser, url)
+    upload(other, noise_video(folder / "other.mp4", 20, 11))
+    ask(other, "a book")
+    expect(other.locator("#moments")).to_contain_text("4 s of 20 s")
+    ask(page, "a book")
+    expect(page.locator("#moments [role=status]")).to_contain_text("another tab")
+    assert not page.locator(".moment").count()
+    (folder / "hold").unlink()
+    expect(page.locator("#moments q")).to_have_text("a book")
+    other.close()
+
+
+def test_unknown_words_are_named_and_not_called_absent(page, folder):
+    upload(page, folder / "videos/a.mp4")
+    ask(page, "Zebras juggle the zebras")
+    expect(page.locator("#moments [role=alert]")).to_contain_text("know “zebras”, “juggle”, and")
+    assert "not in this video" not in page.inner_text("#moments")
+
+
+def luminance(page, x, y):
+    shot = page.screenshot(clip=dict(x=x, y=y, width=1, height=1))
+    rgb = np.array(Image.open(io.BytesIO(shot)).convert("RGB"))[0, 0] / 255
+    return ((rgb + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_small_laptop_shows_all_moments_clearly(browser, url, folder, scheme):
+    page = visit(browser, url, viewport=dict(width=1366, height=650), color_scheme=scheme)
+    upload(page, folder / "videos/a.mp4")
+    ask(page, "the door")
+    moment, start, end = moment_of(page, lambda start, end: (0 < start or end < 27, end - start))
+    for part in ("#player video", ".axis"):
+        box = page.locator(part).bounding_box()
+        assert box["y"] + box["height"] <= 650 and not page.evaluate("scrollY")
+    track, bar = (moment.locator(part).bounding_box() for part in (".track", ".bar"))
+    y, beside = bar["y"] + bar["height"] / 2, track["x"] + (5 if start else track["width"] - 5)
+    edge = round(bar["x"] + bar["width"]) - 1.5
+    dim, bright = sorted(luminance(page, x, y) + 0.05 for x in (edge, beside))
+    assert bright / dim >= 3  # What WCAG asks of graphics.
+    page.close()
+
+
+def test_uploads_are_deleted_in_time_and_at_exit(browser, url, folder, tmp_path):
+    def kept():
+        return [path.name for path in (tmp_path / "uploads").rglob("*.mp4")]
+
+    options = "--checkpoint", folder / "run/best.pth", "--keep-minutes", "0.1"
+    with served(tmp_path, *options) as own_url:
+        page = visit(browser, own_url)
+        assert "deleted 0.1 minutes after" in page.inner_text("h1 + p")
+        upload(page, folder / "videos/a.mp4")
+        assert kept() == ["a.mp4"]
+        for _ in range(200):
+            page.wait_for_timeout(300 * len(kept()))
+        assert kept() == []
+        ask(page, "the door")
+        expect(page.locator("#moments [role=alert]")).to_contain_text("upload it again")
+        (tmp_path / "hold").touch()
+        upload(page, folder / "videos/a.mp4")
+        ask(page, "the door")
+        expect(page.locator("#moments")).to_contain_text("4 s of 30 s")
+    assert not list((tmp_path / "uploads").glob("uploads-*"))
+    page.close()
+
+
+def test_what_could_answer_nothing_is_refused_at_the_start(own_run):
+    command = "demo", "--checkpoint", "run/best.pth", "--port"
+    assert "train on those that extract_features writes" in refusal(*command, free_port())
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "choose another with --port" in refusal(*command, taken.getsockname()[1])
+    assert "choose another with --port" in refusal(*command, 70_000)
 
 
 def test_the_training_free_scorer_says_that_it_always_answers(browser, tmp_path):
