@@ -1,14 +1,14 @@
-# Narrowed, and tuned on val. Saliency needs more weight, or the queries learn the prior alone.
+# As moment-detr-small-helped_charades_cd_clip.py, on MiniLM's words.
 _base_ = "../tan2d/2dtan-small_qvhighlights_captions.py"
 
 model = dict(
-    backbone=dict(type="ProjectionBackbone", dropout=0.1, positions=20),
+    backbone=dict(type="ProjectionBackbone", num_units=16, dropout=0.1, positions=20),
     text_encoder=dict(type="ProjectionTextEncoder", dropout=0.1, norm=True),
     head=dict(
         _delete_=True,
         type="MomentDETR",
         channels=64,
-        num_units=32,
+        num_units=16,
         num_queries=5,
         num_layers=1,
         num_heads=4,
@@ -18,7 +18,8 @@ model = dict(
         giou_weight=2,
         class_weight=8,
         saliency_weight=30,
+        num_pairs=32,
     ),
 )
-train_cfg = dict(max_epochs=20)
-optim_wrapper = dict(optimizer=dict(type="AdamW", lr=2e-3), clip_grad=dict(max_norm=0.1))
+train_dataloader = dict(batch_size=16)
+optim_wrapper = dict(optimizer=dict(type="AdamW", lr=1e-3), clip_grad=dict(max_norm=0.1))

@@ -1,4 +1,4 @@
-# Narrowed, and tuned on val. The highlight needs more weight, or the span learns the prior alone.
+# As vslnet-small_charades_cd_clip.py, on 32 units and MiniLM's words.
 _base_ = "../tan2d/2dtan-small_qvhighlights_captions.py"
 
 model = dict(

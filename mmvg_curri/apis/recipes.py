@@ -60,8 +60,9 @@ def recipe_entries(
     if "batch_losses" in model:
         with torch.random.fork_rng(devices=[]):
             head = build_part("head", cfg["model"]["head"])
-        model["batch_losses"]["contrast"]["members"] = getattr(head, "members", 1)
-        if head.most_answers == 1:
+        for contrast in model["batch_losses"].values():
+            contrast["members"] = getattr(head, "members", 1)
+        if head.most_answers == 1 and "prior" in model:
             left_out = " and the ".join(p for p in ("prior", "decoder") if model.pop(p, None))
             notes.append(f"leaves out the {left_out}, since this head gives only one window")
         if cfg["model"].get("chunk_size"):

@@ -62,7 +62,7 @@ def add_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--recipe",
         type=str.lower,
-        help="paper, paper-activitynet, plus, recommended or none, in place of the config's",
+        help="general, paper, paper-activitynet, plus, recommended or none; replaces the config's",
     )
 
 

@@ -1,4 +1,5 @@
 from .contrast import InBatchContrast as InBatchContrast
+from .contrast import InVideoContrast as InVideoContrast
 from .debiaser import DebiasedBatch as DebiasedBatch
 from .debiaser import Debiaser as Debiaser
 from .decoder import ExpectedRecallDecoder as ExpectedRecallDecoder
@@ -6,6 +7,7 @@ from .false_negatives import SimilarSentenceFilter as SimilarSentenceFilter
 from .losses import sigmoid_loss as sigmoid_loss
 from .losses import softmax_loss as softmax_loss
 from .moves import CropVideo as CropVideo
+from .moves import DropFeatures as DropFeatures
 from .moves import Move as Move
 from .moves import PadVideo as PadVideo
 from .moves import RollVideo as RollVideo
@@ -18,6 +20,7 @@ from .prior import PositionPrior as PositionPrior
 from .recipes import Curriculum as Curriculum
 from .recipes import Recipe as Recipe
 from .recipes import Stage as Stage
+from .recipes import general_recipe as general_recipe
 from .recipes import paper_recipe as paper_recipe
 from .recipes import plus_recipe as plus_recipe
 from .recipes import recommended_recipe as recommended_recipe

@@ -1,13 +1,38 @@
-"""The batch's other videos as negatives, at no further pass through the model."""
+"""Other videos, and other parts of the same one, as negatives at no further pass of the model."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmvg_curri.debias.losses import MASKED
 from mmvg_curri.utils.errors import UserError
 
 
-class InBatchContrast(nn.Module):
+class _Contrast(nn.Module):
+    """A loss on the cosines of units and sentences."""
+
+    def __init__(self, scale: float = 10.0, members: int = 1) -> None:
+        super().__init__()
+        if scale <= 0 or members < 1:
+            raise UserError(f"scale and members must be above 0, got {scale} and {members}")
+        self.scale, self.members = scale, members
+
+    def _inside(
+        self, units: Tensor, sentences: Tensor, windows: Tensor, lengths: Tensor | None
+    ) -> Tensor:
+        """(B, N) how much of each unit lies inside a label, once the shapes are checked."""
+        if units.dim() != 3 or sentences.shape != units.shape[::2] or units.shape[2] % self.members:
+            raise UserError(
+                f"the contrast needs units (B, N, C) and sentences (B, C), with C a multiple of "
+                f"members={self.members}; got {tuple(units.shape)} and {tuple(sentences.shape)}"
+            )
+        count = units.shape[1] if lengths is None else lengths.to(windows.device)[:, None, None]
+        edges, places = windows * count, torch.arange(units.shape[1], device=windows.device)
+        inside = edges[..., 1:].minimum(places + 1) - edges[..., :1].maximum(places)
+        return inside.clamp(min=0).amax(dim=1)
+
+
+class InBatchContrast(_Contrast):
     """Each moment must pick its own sentence among the batch's, and each sentence its moment.
 
     A moment is the mean of the units inside its label, and is compared by cosine. The other
@@ -17,12 +42,6 @@ class InBatchContrast(nn.Module):
         scale: What the cosines are multiplied by before the softmax.
         members: The channels are this many equal groups, each with a contrast of its own.
     """
-
-    def __init__(self, scale: float = 10.0, members: int = 1) -> None:
-        super().__init__()
-        if scale <= 0 or members < 1:
-            raise UserError(f"scale and members must be above 0, got {scale} and {members}")
-        self.scale, self.members = scale, members
 
     def forward(
         self, units: Tensor, sentences: Tensor, windows: Tensor, lengths: Tensor | None = None
@@ -35,15 +54,8 @@ class InBatchContrast(nn.Module):
             windows: (B, G, 2) labels in shares of the video.
             lengths: (B,) the real units of a padded batch.
         """
-        if units.dim() != 3 or sentences.shape != units.shape[::2] or units.shape[2] % self.members:
-            raise UserError(
-                f"the contrast needs units (B, N, C) and sentences (B, C), with C a multiple of "
-                f"members={self.members}; got {tuple(units.shape)} and {tuple(sentences.shape)}"
-            )
-        count = units.shape[1] if lengths is None else lengths.to(windows.device)[:, None, None]
-        edges, places = windows * count, torch.arange(units.shape[1], device=windows.device)
-        inside = edges[..., 1:].minimum(places + 1) - edges[..., :1].maximum(places)
-        moments = (inside.clamp(min=0).amax(dim=1).to(units)[..., None] * units).sum(dim=1)
+        inside = self._inside(units, sentences, windows, lengths)
+        moments = (inside.to(units)[..., None] * units).sum(dim=1)
         moments, sentences = (
             F.normalize(part.unflatten(1, (self.members, -1)), dim=2).transpose(0, 1)
             for part in (moments, sentences)
@@ -51,3 +63,29 @@ class InBatchContrast(nn.Module):
         logits = self.scale * (moments @ sentences.mT).to(windows.dtype)
         both = logits.log_softmax(dim=1) + logits.log_softmax(dim=2)
         return -both.diagonal(dim1=1, dim2=2).mean(dim=0) / 2
+
+
+class InVideoContrast(_Contrast):
+    """Each sentence must pick the units inside its label among those of its own video.
+
+    The scene alone can tell one video from another, but not a moment from the rest of its video.
+    The arguments are those of `InBatchContrast`.
+    """
+
+    def forward(
+        self, units: Tensor, sentences: Tensor, windows: Tensor, lengths: Tensor | None = None
+    ) -> Tensor:
+        """(B,) cross-entropies of the softmax over a row's units, against an even label."""
+        inside = self._inside(units, sentences, windows, lengths)
+        # With the channels first, as `ComponentBackbone` holds them, or its gradient is slow.
+        units, sentences = (
+            part.unflatten(0, (self.members, -1)) for part in (units.permute(2, 0, 1), sentences.T)
+        )
+        products = (units * F.normalize(sentences, dim=1)[..., None]).sum(dim=1).to(windows.dtype)
+        sizes = (units.square().sum(dim=1).to(products) + 1e-12).rsqrt()
+        logits = self.scale * products * sizes
+        if lengths is not None:
+            places = torch.arange(logits.shape[2], device=logits.device)
+            logits = logits.masked_fill(places >= lengths.to(logits.device)[:, None], MASKED)
+        label = inside / inside.sum(dim=1, keepdim=True).clamp(min=1e-12)
+        return -(logits.log_softmax(dim=2).mean(dim=0) * label.to(logits)).sum(dim=1)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mmvg_curri.debias import inputs, losses
+from mmvg_curri.debias.contrast import InVideoContrast
 from mmvg_curri.debias.negatives import CrossVideoClipNA, CrossVideoNA, Negatives
 from mmvg_curri.debias.prior import PositionPrior
 from mmvg_curri.debias.recipes import Curriculum, Recipe
@@ -274,7 +275,9 @@ class Debiaser:
         """Name the parts that would do nothing on batches of one row."""
         across = CrossVideoClipNA, CrossVideoNA
         idle = [name for name, kind in self.recipe.negatives.items() if isinstance(kind, across)]
-        if idle := [*idle, *self.recipe.batch_losses]:
+        batch_losses = self.recipe.batch_losses.items()
+        idle += [name for name, loss in batch_losses if not isinstance(loss, InVideoContrast)]
+        if idle:
             warn(
                 f"a batch of one row has no other video to compare with, so it adds nothing to "
                 f"{', '.join(idle)}; use larger batches"

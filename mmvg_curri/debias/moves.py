@@ -1,10 +1,10 @@
-"""Moves: batch transforms that put the true moment elsewhere in its video, labels following."""
+"""Moves: batch transforms that change a true video but keep its moment, labels following."""
 
 import torch
 from torch import Tensor, nn
 
 from mmvg_curri.debias.inputs import check_clips, checked_windows
-from mmvg_curri.debias.negatives import take_clips
+from mmvg_curri.debias.negatives import random_mask, take_clips
 from mmvg_curri.utils.errors import UserError
 
 
@@ -96,3 +96,33 @@ class PadVideo(Move):
         front = (whole - 1) * split
         times = ((places + 0.5) * whole - front * lengths).long()
         return times, (windows + front[..., None]) / whole[..., None]
+
+
+class DropFeatures(Move):
+    """Dropout on the clips, so that a model cannot know a training video by its fine detail.
+
+    A dropped value becomes its feature's mean over the batch, not zero, so the features need not
+    be centred. The moment stays where it is.
+
+    Args:
+        share: The chance that a value is dropped. The others are scaled to keep its expectation.
+    """
+
+    def __init__(self, share: float = 0.5) -> None:
+        super().__init__()
+        if not 0 <= share < 1:
+            raise UserError(f"share must lie from 0 to below 1, got {share}")
+        self.share = share
+
+    def forward(
+        self, clips: Tensor, windows: Tensor, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The noisy (B, T, D) `clips`, with their padding as it was, and the same `windows`."""
+        check_clips(clips, lengths)
+        kept = random_mask(clips, self.share).div_(1 - self.share)
+        if lengths is None:
+            return clips.mean(dim=(0, 1)).lerp(clips, kept), windows
+        places = torch.arange(clips.shape[1], device=clips.device)
+        real = (places < lengths.to(clips.device)[:, None])[..., None]
+        mean = clips.where(real, 0).mean(dim=(0, 1)) / real.to(clips).mean()
+        return mean.lerp(clips, kept).where(real, clips), windows

@@ -134,7 +134,12 @@ class SelfShuffleNA(NegativeAugmentation):
 
     def finish(self, clips: Tensor) -> Tensor:
         """Zero single values, without rescaling the rest."""
-        # Drawing is the main cost on a CPU, so each 64-bit draw decides four values.
-        draws = clips.new_empty((clips.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        uniform = draws.view(torch.int16)[: clips.numel()].view_as(clips).float()
-        return clips * uniform.ge_(self.mask_ratio * 2**16 - 2**15).to(clips.dtype)
+        return clips * random_mask(clips, self.mask_ratio)
+
+
+def random_mask(like: Tensor, share: float) -> Tensor:
+    """Ones of the same shape and type, each of which is zero with the chance `share`."""
+    # Drawing is the main cost on a CPU, so each 64-bit draw decides four values.
+    draws = like.new_empty((like.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    uniform = draws.view(torch.int16)[: like.numel()].view_as(like).float()
+    return uniform.ge_(share * 2**16 - 2**15).to(like.dtype)

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import nn
 
-from mmvg_curri.debias.contrast import InBatchContrast
+from mmvg_curri.debias.contrast import InBatchContrast, InVideoContrast
 from mmvg_curri.debias.false_negatives import SimilarSentenceFilter
-from mmvg_curri.debias.moves import RollVideo
+from mmvg_curri.debias.moves import DropFeatures, RollVideo
 from mmvg_curri.debias.negatives import CrossVideoClipNA, CrossVideoNA, SelfShuffleNA
 from mmvg_curri.debias.prior import PositionPrior
 from mmvg_curri.utils.errors import UserError
@@ -114,9 +114,23 @@ RECIPES: Mapping[str, Mapping[str, Any]] = {
         },
         "starts": {"contrast": 1},
     },
+    "general": {
+        "parts": {
+            "moves": {
+                "roll": {"type": "RollVideo"},
+                "drop": {"type": "DropFeatures", "share": 0.5},
+            },
+            "batch_losses": {
+                "contrast": {"type": "InBatchContrast"},
+                "inside": {"type": "InVideoContrast"},
+            },
+        },
+        "starts": {"roll": 1, "drop": 1, "contrast": 1, "inside": 1},
+    },
 }
-_KINDS = CrossVideoClipNA, CrossVideoNA, SelfShuffleNA, RollVideo, SimilarSentenceFilter
-_KINDS_BY_NAME: dict = {kind.__name__: kind for kind in (*_KINDS, PositionPrior, InBatchContrast)}
+_KINDS: list[type] = [CrossVideoClipNA, CrossVideoNA, SelfShuffleNA, SimilarSentenceFilter]
+_KINDS += [RollVideo, DropFeatures, PositionPrior, InBatchContrast, InVideoContrast]
+_KINDS_BY_NAME = {kind.__name__: kind for kind in _KINDS}
 
 
 def recipe_stages(name: str, epochs: int | None, weight: float | None) -> dict[str, dict]:
@@ -141,6 +155,11 @@ def _recipe(name: str, epochs: int | None = None, weight: float | None = None) -
     parts = {key: part for key, part in RECIPES[name]["parts"].items() if key != "decoder"}
     stages = recipe_stages(name, epochs, weight)
     return Recipe({part: Stage(**fields) for part, fields in stages.items()}, **_built(parts))
+
+
+def general_recipe() -> Recipe:
+    """For any head: rolled videos with dropout, and contrasts across videos and within each."""
+    return _recipe("general")
 
 
 def recommended_recipe(prior_weight: float = 0.5) -> Recipe:

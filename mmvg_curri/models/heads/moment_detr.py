@@ -14,7 +14,7 @@ from mmvg_curri.models.text.encoder import EncodedText
 from mmvg_curri.moments.iou import signed_iou
 from mmvg_curri.utils.errors import UserError
 
-_BACKGROUND_WEIGHT, _SALIENCY_MARGIN, _SALIENCY_PAIRS = 0.1, 0.2, 2
+_BACKGROUND_WEIGHT, _SALIENCY_MARGIN = 0.1, 0.2
 
 
 class EncoderLayer(nn.TransformerEncoderLayer):
@@ -53,6 +53,7 @@ class MomentDETR(GroundingHead):
     Args:
         num_layers: Of the encoder, and of the decoder.
         span_weight, giou_weight, class_weight: In the matching and in the loss.
+        num_pairs: How many pairs of units the saliency compares. More make its loss less noisy.
     """
 
     positions: Tensor
@@ -71,6 +72,7 @@ class MomentDETR(GroundingHead):
         class_weight: float = 4.0,
         saliency_weight: float = 1.0,
         nms_threshold: float | None = None,
+        num_pairs: int = 2,
     ) -> None:
         super().__init__(channels, num_units, nms_threshold)
         if min(num_heads, num_layers, num_queries) < 1 or channels % math.lcm(2, num_heads):
@@ -78,7 +80,9 @@ class MomentDETR(GroundingHead):
                 f"MomentDETR needs layers, queries, and even channels that its heads divide; got "
                 f"{num_layers}, {num_queries}, {channels} and {num_heads}"
             )
-        self.span_weight, self.giou_weight = span_weight, giou_weight
+        if num_pairs < 1:
+            raise UserError(f"MomentDETR needs num_pairs from 1, got {num_pairs}")
+        self.span_weight, self.giou_weight, self.num_pairs = span_weight, giou_weight, num_pairs
         self.class_weight, self.saliency_weight = class_weight, saliency_weight
         shape = channels, num_heads, feedforward, dropout
         self.encoder, self.decoder = (
@@ -129,11 +133,11 @@ class MomentDETR(GroundingHead):
         return {**terms, "loss_saliency": self.saliency_weight * 2 * hinge.mean(dim=1)}
 
     def saliency_pairs(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 2) units inside the labels, and outside. Where none is outside, the same twice."""
+        """(B, num_pairs) units inside the labels, and outside; the same where none is outside."""
         inside = units_inside(windows, self.num_units)
         whole = inside.all(dim=1, keepdim=True)
         first, second = (
-            torch.multinomial(side.float(), _SALIENCY_PAIRS, replacement=True)
+            torch.multinomial(side.float(), self.num_pairs, replacement=True)
             for side in (inside, ~inside | whole)
         )
         return first, torch.where(whole, first, second)
