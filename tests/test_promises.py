@@ -133,6 +133,16 @@ def test_the_plain_loop_of_the_release_still_learns(capsys):
     assert last < first / 2
 
 
+def test_a_loop_with_every_call_of_the_debiaser_still_gains(capsys):
+    program = runpy.run_path(
+        str(FIXTURES / "release_programs/debiased_loop.py"), run_name="__main__"
+    )
+    plain, debiased = re.findall(r"iid ([\d.]+), ood ([\d.]+)", capsys.readouterr().out)
+    assert float(debiased[1]) > float(plain[1]) + 20 and float(debiased[0]) > float(plain[0]) - 5
+    model = program["train"](debias.Debiaser(debias.plus_recipe(), "softmax"))
+    assert program["recall"](model, "ood") > float(plain[1]) + 20
+
+
 def test_a_head_copied_from_the_release_gives_the_releases_losses(monkeypatch):
     runpy.run_path(str(FIXTURES / "release_programs/copied_head.py"))
     monkeypatch.setitem(HEADS, "copied", dict(type="CopiedHead", num_levels=3))

@@ -7,8 +7,6 @@ import sys
 import pytest
 from support import ROOT, weights_of
 
-from mmvg_curri.debias import Debiaser, plus_recipe
-
 EXAMPLES = ROOT / "docs/examples"
 
 
@@ -29,12 +27,22 @@ def test_own_head_from_a_folder_of_ones_own(tmp_path):
     assert costs[-1] < 0.9 * costs[0] and "WARNING" not in output
 
 
-def test_a_few_lines_raise_the_ood_recall_of_a_plain_loop(capsys):
-    example = runpy.run_path(str(EXAMPLES / "plain_loop.py"), run_name="__main__")
-    plain, debiased = re.findall(r"iid ([\d.]+), ood ([\d.]+)", capsys.readouterr().out)
-    assert float(debiased[1]) > float(plain[1]) + 20 and float(debiased[0]) > float(plain[0]) - 5
-    model = example["train"](Debiaser(plus_recipe(), "softmax"))
-    assert example["recall"](model, "ood") > float(plain[1]) + 20
+def plain_loop(capsys, monkeypatch, *arguments):
+    """The example's (iid, ood) recalls, without and with debiasing."""
+    monkeypatch.setattr(sys, "argv", ["plain_loop.py", *arguments])
+    runpy.run_path(str(EXAMPLES / "plain_loop.py"), run_name="__main__")
+    found = re.findall(r"iid ([\d.]+), ood ([\d.]+)", capsys.readouterr().out)
+    return [tuple(map(float, recalls)) for recalls in found]
+
+
+def test_the_general_recipe_raises_a_plain_loops_ood_on_real_features(shared, capsys, monkeypatch):
+    monkeypatch.setenv("MMVG_DATA", str(shared / "data"))
+    plain, debiased = plain_loop(capsys, monkeypatch, "clip")
+    assert debiased[1] > plain[1] + 2
+
+
+def test_a_few_lines_debias_a_plain_loop(capsys, monkeypatch):
+    assert min(plain_loop(capsys, monkeypatch)[1]) > 90
     lines = (EXAMPLES / "plain_loop.py").read_text().splitlines()
     rest = [line for line in lines if not line.endswith("# +")]
     assert len(lines) - len(rest) <= 15 and not re.search(r"debiaser[.(]|batch\.", "".join(rest))
