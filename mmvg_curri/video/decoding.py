@@ -30,10 +30,13 @@ class FrameStream:
 
     Frame i is the picture on screen at (i + 0.5) / `rate` seconds. `duration`, in seconds, is
     known once all have been read.
+
+    Args:
+        threads: How many decode. 0 takes every core, which is the quickest but costs more in all.
     """
 
-    def __init__(self, path: Path, rate: float) -> None:
-        self.path, self.rate = path, rate
+    def __init__(self, path: Path, rate: float, threads: int = 0) -> None:
+        self.path, self.rate, self._threads = path, rate, threads
         self.duration, self._pixel_aspect = 0.0, 1.0
         # One for all frames: setting it up costs more than converting a frame.
         self._converter = import_extra("av", "video").video.reformatter.VideoReformatter()
@@ -72,6 +75,7 @@ class FrameStream:
             usual_gap, origin = 1 / float(stream.guessed_rate or 25), start_of(file)
             shown, since, others_end = None, -usual_gap, 0.0
             stream.codec_context.thread_type = "AUTO"
+            stream.codec_context.thread_count = self._threads
             # Other containers may stamp packets in the order of decoding, or not at all.
             stamped = file.format.name.startswith(("mov,", "matroska,"))
             skips = stamped and stream.codec_context.name in _SKIPPING_DECODERS

@@ -84,7 +84,9 @@ class Extractor(nn.Module, ABC):
         Args:
             progress: Called now and then with the seconds done.
         """
-        frames = FrameStream(path, self.frame_rate)
+        # On a CPU, the decoder shares the cores with the model.
+        threads = max(1, torch.get_num_threads() // 2) if self._here.is_cpu else 0
+        frames = FrameStream(path, self.frame_rate, threads)
         clips = clip_stream(frames, self.clips_per_second, self.clip_frames, self.prepare)
         features: list[np.ndarray] = []
         with closing(self.encode(clips)) as batches:
