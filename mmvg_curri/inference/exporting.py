@@ -19,6 +19,7 @@ from mmvg_curri.models.grounder import Grounder
 from mmvg_curri.models.text.pretrained import HuggingFaceWords
 from mmvg_curri.models.text.vocabulary import Vocabulary
 from mmvg_curri.ops import MapContext
+from mmvg_curri.structures import Query
 from mmvg_curri.utils import __version__, limits
 from mmvg_curri.utils.errors import UserError, first_line
 from mmvg_curri.utils.files import whole_folder, write_text
@@ -70,17 +71,7 @@ def export_grounder(scorer: TrainedScorer, folder: Path, max_words: int, where: 
         max_words: The most tokens in a sentence. Every sentence is padded to it.
         where: The checkpoint, for messages.
     """
-    model, words = scorer.model, getattr(scorer.model.text_encoder, "words", None)
-    for part, fits in (
-        (model.text_encoder, hasattr(model.text_encoder, "encode") and words is not None),
-        (words, isinstance(words, Vocabulary | HuggingFaceWords)),
-    ):
-        if not fits:
-            raise UserError(
-                f"{where}: {type(part).__name__} cannot be exported; a text encoder needs a method "
-                "encode(vectors, lengths), and a vocabulary or HuggingFaceWords as its words"
-            )
-    assert isinstance(words, Vocabulary | HuggingFaceWords)
+    model, words = scorer.model, _checked_words(scorer.model.text_encoder, where)
     most = words.most_tokens if isinstance(words, HuggingFaceWords) else limits.MAX_WORDS
     if max_words > most:
         raise UserError(f"--max-words is {max_words}, but {where} reads at most {most}")
@@ -101,6 +92,22 @@ def export_grounder(scorer: TrainedScorer, folder: Path, max_words: int, where: 
         (scratch / "model.pt2").write_bytes(program)
         shutil.copyfile(standalone.__file__, scratch / "grounder.py")
         write_text(scratch / "export.json", json.dumps(settings, indent=1) + "\n")
+
+
+@torch.no_grad()
+def _checked_words(encoder: Any, where: str) -> Vocabulary | HuggingFaceWords:
+    """A text encoder's words, if all that it does is to look them up and `encode` them."""
+    words = getattr(encoder, "words", None)
+    if hasattr(encoder, "encode") and isinstance(words, Vocabulary | HuggingFaceWords):
+        sentence = " ".join(words.known[:5]) if isinstance(words, Vocabulary) else "a red car"
+        queries = [Query("", "", sentence, (), 1.0)]
+        if all(map(torch.equal, encoder(queries), encoder.encode(*words(queries)))):
+            return words
+    raise UserError(
+        f"{where}: {type(encoder).__name__} cannot be exported; a text encoder must only call "
+        "encode(vectors, lengths) on what its words give, and these must be a vocabulary or "
+        "HuggingFaceWords"
+    )
 
 
 @torch.no_grad()

@@ -13,6 +13,7 @@ from support import EVIDENCE, HEADS, MORE_HEADS, ROOT, own_config, refusal, run,
 from mmvg_curri import GroundingInferencer
 from mmvg_curri.inference import standalone
 from mmvg_curri.models.heads import TAN2D
+from mmvg_curri.models.text import LSTMTextEncoder
 
 # Training's videos last 30 s, so the last two go in parts.
 VIDEOS = [(1, 2.0), (7, 12.5), (30, 30.0), (300, 29.0), (45, 45.0), (333, 170.3)]
@@ -132,6 +133,21 @@ def test_a_program_that_answers_otherwise_is_not_written(own_run, monkeypatch):
 
     monkeypatch.setattr(TAN2D, "decode", unfaithful)
     assert "gives other answers" in refusal("export", "run/best.pth", "--out", "served")
+
+
+def test_a_text_encoder_that_does_more_than_encode_is_refused(own_run, monkeypatch):
+    def doubling(self, queries):
+        vectors, lengths = self.words(queries)
+        return self.encode(2 * vectors, lengths)
+
+    monkeypatch.setattr(LSTMTextEncoder, "forward", doubling)
+    message = refusal("export", "run/best.pth", "--out", "served")
+    assert "LSTMTextEncoder cannot be exported" in message
+
+
+def test_a_two_way_lstm_of_several_layers_is_refused(data):
+    checkpoint = trained(data, "text_encoder=dict(bidirectional=True, num_layers=2)")
+    assert "cannot be exported" in refusal("export", checkpoint, "--out", data / "served")
 
 
 def test_slips_are_refused(own_run):

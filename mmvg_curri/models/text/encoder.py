@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from mmengine.registry import MODELS
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from mmvg_curri.structures import Query
@@ -68,7 +69,7 @@ class LSTMTextEncoder(nn.Module):
         mask = torch.arange(vectors.shape[1], device=vectors.device) < ends[:, None]
         # Recurrence compounds rounding, and is a small part of the cost.
         with torch.autocast(vectors.device.type, enabled=False):
-            if self.lstm.bidirectional and torch.compiler.is_compiling():
+            if self.lstm.bidirectional and self.lstm.num_layers == 1 and is_compiling():
                 states, final = self._both_ways_unpacked(vectors, ends)
             elif self.lstm.bidirectional:
                 packed = pack_padded_sequence(vectors, lengths, True, enforce_sorted=False)
@@ -84,12 +85,10 @@ class LSTMTextEncoder(nn.Module):
             return EncodedText(states, mask, self.project(summary))
 
     def _both_ways_unpacked(self, vectors: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
-        """The states and the final one, for an exported program, which cannot pack.
+        """One layer's states and its final one, for an exported program, which cannot pack.
 
         Each direction gets a copy in which the padding comes after the words.
         """
-        if self.lstm.num_layers > 1:
-            raise UserError("a two-way LSTMTextEncoder of several layers needs packed sentences")
         count, rows = vectors.shape[1], torch.arange(len(vectors), device=vectors.device)
         places, half = torch.arange(count, device=vectors.device), self.lstm.hidden_size
         late = vectors[rows[:, None], (places + ends[:, None]) % count]
