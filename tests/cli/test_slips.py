@@ -165,7 +165,9 @@ def test_words_without_vectors_are_named(own_run):
     Path("test.csv").write_text("video,start,end,query,duration\ne,1,9,ein Mann drinks,30\n")
     assert "67% of the words are unknown" in said(run(*TEST))
     assert "('ein', 'mann')" in said(run(*ASK[:2], "ein Mann drinks", *ASK[3:], "--json"))
-    assert "unknown" not in said(run(*ASK, "--json"))
+    known = run(*ASK, "--json")
+    assert "unknown" not in known.err and '"unknown_words": []' in known.out
+    assert "does not know these words: ein, mann" in run(*ASK[:2], "ein Mann drinks", *ASK[3:]).out
 
 
 @pytest.mark.parametrize("name", ["chinese_minilm", "chinese_glove_one_latin_word"])
