@@ -23,7 +23,7 @@ from mmvg_curri import GroundingInferencer
 from mmvg_curri.apis import load_config, train
 from mmvg_curri.benchmark import measures
 from mmvg_curri.datasets.packed import PackedClips
-from mmvg_curri.debias import Debiaser, paper_recipe, plus_recipe
+from mmvg_curri.debias import Debiaser, general_recipe, paper_recipe, plus_recipe
 from mmvg_curri.models import EvidenceHead, HuggingFaceWords
 from mmvg_curri.moments.grid import candidate_mask
 from mmvg_curri.ops import MapContext
@@ -132,13 +132,23 @@ def test_a_loop_may_hold_lengths_and_ids_on_either_device(recipe, ids_there, len
     assert float(weight.grad.abs().sum()) > 0
 
 
+@pytest.mark.parametrize("lengths_there", [False, True])
+def test_the_general_recipe_takes_lengths_on_either_device(lengths_there, device):
+    lengths = torch.tensor([8, 5, 3]).to(device if lengths_there else "cpu")
+    clips, windows = torch.randn(3, 8, 4).to(device), torch.tensor([[0.0, 0.4]] * 3).to(device)
+    debiaser, sentences = Debiaser(general_recipe(), "softmax"), torch.randn(3, 4).to(device)
+    batch = debiaser(clips, windows, [0, 1, 2], 1, lengths)
+    debiaser.batch_loss(batch, batch.clips, sentences.requires_grad_()).backward()
+    assert float(sentences.grad.abs().sum()) > 0
+
+
 def test_a_frozen_text_encoder_computes_where_its_model_lies(device, tmp_path, monkeypatch):
     from video.videos import save_video_text_model
 
     words, places = HuggingFaceWords(str(save_video_text_model(tmp_path))), []
 
-    def encode(model, sentences):
-        places.append(model.place)
+    def encode(sentences):
+        places.append(words.reader().place)
         return torch.zeros(1, 2, 4), torch.tensor([2])
 
     def load(name, revision):
