@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from itertools import repeat
 from multiprocessing import get_context, set_start_method
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -16,12 +17,13 @@ from mmengine.config import Config
 from mmvg_curri.apis import runs
 from mmvg_curri.apis.configs import (
     build_dataset,
+    data_source,
     dataloader_config,
     scoring_options,
     with_overrides,
 )
 from mmvg_curri.apis.inputs import check_present, training_inputs
-from mmvg_curri.apis.probing import parse_split
+from mmvg_curri.apis.probing import parse_split, pooled_splits
 from mmvg_curri.apis.recipes import STAGES, recipe_entries
 from mmvg_curri.apis.sweep_runs import Checksums, finish
 from mmvg_curri.engine import feeding
@@ -78,7 +80,8 @@ def _checksums(cfg: Config, splits: Sequence[str], known: dict[str, dict[str, in
     check_present(cfg, training_inputs(cfg))
     fitted = ["train"] + ["val"] * bool(cfg.get("val_dataloader"))
     found = {}
-    for split in dict.fromkeys([*fitted, *(parse_split(name)[0] for name in splits)]):
+    parts = [part for name in splits for part in pooled_splits(name, data_source(cfg).names)]
+    for split in dict.fromkeys([*fitted, *(parse_split(part)[0] for part in parts)]):
         dataset = build_dataset(cfg, split)
         if not dataset.splits.has_labels(dataset.split):
             raise UserError(f"the split {split!r} has no labels to score")
@@ -133,6 +136,28 @@ def recipe_rows(cfg: Config) -> dict[str, Config]:
         options, _ = recipe_entries(cfg, "recommended")
     name = "prior, contrast, decoder" if "prior" in options["model"] else "contrast"
     return {"none": bare, "negatives": cfg, name: with_overrides(bare, options)}
+
+
+def rows_under(cfg: Config, recipes: Sequence[str]) -> dict[str, Config]:
+    """A model with each named recipe in place of its own debiasing."""
+    if len(set(recipes)) < len(recipes):
+        raise UserError(f"a recipe is given twice in {' '.join(recipes)}")
+    return {name: with_overrides(cfg, {"recipe": name}) for name in recipes}
+
+
+def mean_row(rows: Sequence[Sequence[runs.Scores]]) -> list[runs.Scores]:
+    """For each seed, the mean over several rows of each score that they all have."""
+    return [
+        {
+            split: {
+                metric: fmean(scores[split][metric] for scores in seed)
+                for metric in seed[0][split]
+                if all(metric in scores[split] for scores in seed)
+            }
+            for split in set(seed[0]).intersection(*seed)
+        }
+        for seed in zip(*rows, strict=True)
+    ]
 
 
 def _negatives(cfg: Config) -> list[str]:

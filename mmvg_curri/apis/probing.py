@@ -1,6 +1,6 @@
 """The audit's probes on one of our datasets, and a checkpoint as a system of the audit."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -88,6 +88,19 @@ def parse_split(name: str) -> tuple[str, Callable[[GroundingDataset], Iterator[S
     if kind not in PROBES:
         raise UserError(f"{name}: the probes are {', '.join(filter(None, PROBES))}")
     return split, PROBES[kind]
+
+
+def pooled_splits(name: str, known: Collection[str]) -> list[str]:
+    """The names that `parse_split` takes, of one such as ``iid+ood`` or ``iid+ood+shuffled``.
+
+    Args:
+        known: The dataset's splits.
+    """
+    first, *others = name.split("+")
+    splits = [first, *(part for part in others if part in known and part not in PROBES)]
+    if len(set(splits)) < len(splits):
+        raise UserError(f"{name}: names a split twice")
+    return ["+".join([split, *(part for part in others if part not in splits)]) for split in splits]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from mmengine.utils import import_modules_from_strings
 
 from mmvg_curri.apis import runs
 from mmvg_curri.apis.configs import build_dataset, data_source, dataloader_config, scoring_options
-from mmvg_curri.apis.probing import parse_split
+from mmvg_curri.apis.probing import parse_split, pooled_splits
 from mmvg_curri.datasets.records import check_format_version
 from mmvg_curri.engine import checkpoints
 from mmvg_curri.engine.checkpoints import refuse_used_folder
@@ -57,12 +58,14 @@ def finish(
         if model is None:
             model, meta = load_grounder(place / result["checkpoint"], cfg)
             model.answer_for(scoring(**options).answers)
-        split, probe = parse_split(name)
-        dataset = build_dataset(cfg, split)
-        checkpoints.check_same_clips(meta, dataset.num_clips, str(place))
-        dataset.full_init()
-        model.check_words(dataset)
-        answers = predict(model, probe(dataset), dataloader_config(cfg)["batch_size"])
+        samples = []
+        for split, probe in map(parse_split, pooled_splits(name, data_source(cfg).names)):
+            dataset = build_dataset(cfg, split)
+            checkpoints.check_same_clips(meta, dataset.num_clips, str(place))
+            dataset.full_init()
+            model.check_words(dataset)
+            samples.append(probe(dataset))
+        answers = predict(model, chain(*samples), dataloader_config(cfg)["batch_size"])
         scores[name] = within_reach(split_scores(*answers, cuts, **options), model.most_answers)
         result["notes"][name] = note_on_ties(*answers, **options)
         write_text(path, json.dumps(result))
@@ -105,7 +108,5 @@ def _earlier_result(path: Path, cfg: Config, checksums: Checksums) -> dict[str, 
     scored = ("test_evaluator", "test_dataloader.dataset", "model.top_n")
     if any(key.startswith(scored) for key in changes(stored, settings, ["*.cache_mb", "*.source"])):
         result["scores"] = {}
-    scores = {
-        name: row for name, row in result["scores"].items() if name.split("+")[0] not in stale
-    }
+    scores = {n: row for n, row in result["scores"].items() if stale.isdisjoint(n.split("+"))}
     return {**result, "settings": settings, "scores": scores, "checksums": {**sums, **checksums}}

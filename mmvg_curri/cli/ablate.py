@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--splits",
         nargs="+",
-        help="default: the test splits; add +shuffled, +shifted, +delayed, +rolled, +cropped or "
-        "+padded",
+        help="default: the test splits; pool them as iid+ood, or add +shuffled, +shifted, "
+        "+delayed, +rolled, +cropped or +padded",
     )
     parser.add_argument("--metrics", nargs="+", help=f"default: {' '.join(_METRICS)}")
     parser.add_argument("--reference", help="the row to take differences from (default: the first)")
@@ -49,6 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="three rows a config: without its negatives, with them, and the recommended recipe",
     )
+    table.add_argument(
+        "--under",
+        nargs="+",
+        type=str.lower,
+        metavar="RECIPE",
+        help="a row for each config under each recipe, such as: none general; and their means",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -61,6 +68,7 @@ def run(args: argparse.Namespace) -> None:
 def _table(args: argparse.Namespace) -> str:
     from mmvg_curri.apis import ablation
     from mmvg_curri.apis.configs import data_source, input_files, protocol_caption, scoring_options
+    from mmvg_curri.apis.recipes import RECIPE_KEYS
     from mmvg_curri.evaluation.lengths import metric_names
     from mmvg_curri.utils.files import check_output, write_text
     from mmvg_curri.visualization import seed_tables
@@ -68,6 +76,10 @@ def _table(args: argparse.Namespace) -> str:
     unread = {"randomness.seed": "--seeds", "work_dir": "--work-dir", "resume": "the same command"}
     for given in [args.cfg_options, *(row[1:] for row in args.row)]:
         options.refuse_overrides(given, unread | options.SET_BY_FLAGS)
+    if args.under:
+        options.refuse_overrides(
+            args.cfg_options, dict.fromkeys(["recipe", *RECIPE_KEYS], "--under")
+        )
     configs = [options.config_from(args, name) for name in args.configs]
     if args.paper_table and len(configs) > 1:
         raise UserError("--paper-table takes one config")
@@ -76,16 +88,21 @@ def _table(args: argparse.Namespace) -> str:
     if args.paper_table:
         named = list(ablation.paper_rows(configs[0]).items())
     own_references: dict[str, str] = {}
-    if args.recipes:
+    means: dict[str, list[str]] = {}
+    if args.recipes or args.under:
         models, named = _short_names([name for name, _ in named]), []
         for model, cfg in zip(models, configs, strict=True):
-            three = {f"{model}: {name}": row for name, row in ablation.recipe_rows(cfg).items()}
-            own_references |= dict.fromkeys(three, next(iter(three)))
-            named += three.items()
+            own = ablation.rows_under(cfg, args.under) if args.under else ablation.recipe_rows(cfg)
+            own = {f"{model}: {name}": row for name, row in own.items()}
+            own_references |= dict.fromkeys(own, next(iter(own)))
+            named += own.items()
+        if args.under and len(models) > 1:
+            means = {f"mean: {n}": [f"{model}: {n}" for model in models] for n in args.under}
+            own_references |= dict.fromkeys(means, next(iter(means)))
     for name, *changes in args.row:
         named.append((name, ablation.with_overrides(configs[-1], options.overrides(changes))))
     rows = dict(named)
-    if len(rows) < len(named) or len(set(args.seeds)) < len(args.seeds):
+    if len(rows.keys() - means) < len(named) or len(set(args.seeds)) < len(args.seeds):
         raise UserError("a row's name or a seed is given twice")
     reference = args.reference or named[0][0]
     if reference not in rows:
@@ -102,7 +119,8 @@ def _table(args: argparse.Namespace) -> str:
         check_output(folder / f"table.{name}", inputs, mark)
     options.name_device()
     results = ablation.sweep(rows, args.seeds, splits, folder, args.jobs)
-    references = dict.fromkeys(rows, reference) | ({} if args.reference else own_references)
+    results |= {name: ablation.mean_row([results[n] for n in of]) for name, of in means.items()}
+    references = dict.fromkeys(results, reference) | ({} if args.reference else own_references)
     cells = seed_tables.summarize(results, splits, metrics, references)
     captions = {name: protocol_caption(cfg) for name, cfg in rows.items()}
     protocol = captions[reference]

@@ -6,7 +6,7 @@ import pytest
 from support import TOY, own_config, query, refusal, run
 
 from mmvg_curri.apis import probing, runs
-from mmvg_curri.apis.configs import build_dataset, load_config
+from mmvg_curri.apis.configs import build_dataset, data_source, load_config
 from mmvg_curri.datasets.annotations import read_annotations, write_annotations
 from mmvg_curri.datasets.predictions import write_predictions
 from mmvg_curri.evaluation import absence
@@ -122,6 +122,20 @@ def test_seed_tables():
     assert r"{=b\textbar{}\_\&} & {+4.0 [-8.7, +16.7]}" in seed_tables.as_latex(cells)
     row = list(csv.DictReader(seed_tables.as_csv(cells).splitlines()))[1]
     assert (row["row"], row["mean"], row["difference"]) == ("'=b|_&", "19.0", "4.0")
+
+
+def test_pooled_splits_weigh_each_query_alike(data):
+    config, names = own_config(data), ["val", "test", "val+test", "val+test+shuffled"]
+    command = ["ablate", config, "--seeds", 0, "--work-dir", data / "sweep", "--metrics", "mIoU"]
+    result = run(*command, "--format", "csv", "--splits", *names, "val+shuffled", "test+shuffled")
+    found = {row["split"]: float(row["mean"]) for row in csv.DictReader(result.out.splitlines())}
+    sizes = [len(data_source(load_config(config)).read(name)) for name in ("val", "test")]
+    for probe in ("", "+shuffled"):
+        apart = [found["val" + probe], found["test" + probe]]
+        assert apart[0] != apart[1]
+        assert found["val+test" + probe] == pytest.approx(np.average(apart, weights=sizes))
+    assert "the probes are shuffled" in refusal(*command, "--splits", "val+tset")
+    assert "names a split twice" in refusal(*command, "--splits", "val+val")
 
 
 def test_a_sweep_picks_up_where_it_stopped(data, monkeypatch):

@@ -1,20 +1,23 @@
 import csv
 import importlib.util
+import json
 import math
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from mmengine.config import Config
 from mmengine.runner import Runner
-from support import ROOT, TOY, own_config, run, same_weights, weights_of, write_stand_ins
+from support import ROOT, TOY, own_config, refusal, run, same_weights, weights_of, write_stand_ins
 
 from mmvg_curri import UserError, find_config
 from mmvg_curri.apis import runs
 from mmvg_curri.apis.ablation import paper_rows, recipe_rows
 from mmvg_curri.apis.configs import load_config
+from mmvg_curri.evaluation.intervals import t_half_width
 
 SHIPPED = sorted(
     str(path.relative_to(ROOT / "configs"))
@@ -116,6 +119,54 @@ def test_a_table_of_recipes_compares_each_model_with_itself(data):
     gain = float(rows["ablr: contrast"]["mean"]) - float(rows["ablr: none"]["mean"])
     assert float(rows["ablr: contrast"]["difference"]) == pytest.approx(gain)
     assert rows["ablr: none"]["difference"] == ""
+
+
+def test_models_under_named_recipes_get_a_mean_that_is_paired_by_seed(data):
+    configs = [own_config(data).rename(data / "tan_own.py")]
+    configs.append(own_config(data, "model = dict(head=dict(kernel_size=5))"))
+    options = [
+        "--seeds",
+        0,
+        1,
+        "--metrics",
+        "mIoU",
+        "--format",
+        "csv",
+        "--work-dir",
+        data / "sweep",
+    ]
+    result = run("ablate", *configs, "--under", "None", "general", *options)
+    rows = {row["row"]: row for row in csv.DictReader(result.out.splitlines())}
+    assert list(rows)[::2] == ["tan: none", "own: none", "mean: none"] and len(rows) == 6
+
+    def stored(row, seed):
+        return json.loads((data / f"sweep/{row}/seed{seed}/result.json").read_text())
+
+    assert list(stored("own_general", 0)["settings"]["model"]["moves"]) == ["roll", "drop"]
+    scores = [
+        [stored(f"{model}_{recipe}", seed)["scores"]["test"]["mIoU"] for seed in (0, 1)]
+        for recipe in ("none", "general")
+        for model in ("tan", "own")
+    ]
+    before, after = np.reshape(scores, (2, 2, 2)).mean(axis=1)
+    mean = rows["mean: general"]
+    assert float(mean["mean"]) == pytest.approx(after.mean())
+    assert float(mean["difference"]) == pytest.approx((after - before).mean())
+    assert float(mean["difference_half_width"]) == pytest.approx(t_half_width(after - before))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["none", "none"], "a recipe is given twice"),
+        (["none", "genral"], "'genral' is none of"),
+        (["general", "--cfg-options", "recipe=plus"], "override recipe; it uses --under"),
+        (["general", "--cfg-options", "model.prior.weight=0"], "it uses --under"),
+    ],
+)
+def test_recipes_that_cannot_be_compared_are_refused_before_training(data, options, cause):
+    command = ["ablate", own_config(data), "--work-dir", data / "sweep", "--under", *options]
+    assert cause in refusal(*command) and not (data / "sweep").exists()
 
 
 def test_an_ambiguous_name_lists_the_choices():
