@@ -1,4 +1,4 @@
-# As moment-detr-small-helped_charades_cd_clip.py, on MiniLM's words.
+# As moment-detr-small-helped_charades_cd_clip.py, on MiniLM's words and for more epochs.
 _base_ = "../tan2d/2dtan-small_qvhighlights_captions.py"
 
 model = dict(
@@ -14,12 +14,13 @@ model = dict(
         num_heads=4,
         feedforward=128,
         dropout=0,
-        span_weight=1,
-        giou_weight=2,
-        class_weight=8,
+        span_weight=10,
+        giou_weight=1,
+        class_weight=4,
         saliency_weight=30,
         num_pairs=32,
     ),
 )
+train_cfg = dict(max_epochs=50)
 train_dataloader = dict(batch_size=16)
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=1e-3), clip_grad=dict(max_norm=0.1))
