@@ -160,6 +160,8 @@ def _add_choices_of_val(runner: Runner, *paths: Path) -> None:
     for path in dict.fromkeys(paths):
         checkpoint = checkpoints.read_checkpoint(path)
         if (step := checkpoint["meta"]["iter"]) not in choices:
+            # At full width this takes minutes on a CPU, which would look like a hang.
+            runner.logger.info(f'Choosing on val when {path.name} answers "not in this video"')
             model, _ = load_grounder(path, runner.cfg)
             threshold = calibrate_absence(model, runner.val_dataloader.dataset)
             choices[step] = {"absent_threshold": threshold}

@@ -41,6 +41,7 @@ class CurvesHook(Hook):
         self.history: dict[str, dict[str, list[list[float]]]] = {}
         self._losses: dict[str, list[Any]] = defaultdict(list)
         self._drawn = time.monotonic()
+        self._outdated = False
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -53,8 +54,9 @@ class CurvesHook(Hook):
             self._add(runner, "losses", {n: fmean(v) for n, v in self._losses.items()}, step)
             self._add(runner, "stages", grounder_of(runner).weights, step)
             self._losses.clear()
-            if time.monotonic() - self._drawn > _REDRAW_SECONDS:
-                self._draw(runner)
+        # Asked at every step, or a validation would show only when the next epoch ends.
+        if self._outdated and time.monotonic() - self._drawn > _REDRAW_SECONDS:
+            self._draw(runner)
 
     def after_val_epoch(self, runner: Runner, metrics: Any = None) -> None:
         """Add val's recall."""
@@ -80,11 +82,12 @@ class CurvesHook(Hook):
         for name, value in values.items():
             point = [step / epochs.steps_an_epoch(runner), float(value)]
             self.history.setdefault(panel, {}).setdefault(name, []).append(point)
+            self._outdated = True
 
     def _draw(self, runner: Runner) -> None:
         if runner.rank == 0 and self.history:
             plots.save(training_curves(self.history), Path(runner.work_dir, NAME))
-        self._drawn = time.monotonic()
+        self._drawn, self._outdated = time.monotonic(), False
 
 
 def training_curves(history: History) -> Figure:
@@ -107,7 +110,9 @@ def _draw_curves(axes: Any, curves: Mapping[str, Sequence[Sequence[float]]]) -> 
     lines = []
     for name, points in curves.items():
         style = {"loss": "k.-", BLIND: "k:", SHUFFLED: "C0.--"}.get(name, ".-")
-        lines += axes.plot(*zip(*points, strict=True), style)
+        # The baseline is a level with no markers, so one point alone would not show.
+        from_start = [[0, points[0][1]]] if name == BLIND else []
+        lines += axes.plot(*zip(*from_start, *points, strict=True), style)
     labels = [f" {_VAL_LABELS.get(name, name)}" for name in curves]
     legend = axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     for text in legend.get_texts():

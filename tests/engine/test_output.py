@@ -7,8 +7,10 @@ from matplotlib.image import imread
 from support import own_config, run, said
 
 from mmvg_curri.datasets import toy_source
+from mmvg_curri.engine.watch_hook import BLIND
 from mmvg_curri.evaluation import BlindBaselines, query_scores
 from mmvg_curri.models import Grounder
+from mmvg_curri.visualization import curves
 
 WATCHING = r"R1@0.5 ([\d.]+), best blind baseline ([\d.]+) \((.*)\), shuffled ([\d.]+)"
 
@@ -46,3 +48,28 @@ def test_the_work_folder_gets_a_picture_of_the_run(toy_run):
     assert history["stages"]["vc"] == [[1, 0], [2, 0], [3, 1], [4, 1]]
     assert [epoch for epoch, _ in history["losses"]["loss_vc"]] == [3, 4]
     assert len(history["val"]["R1@0.5"]) == 4 and imread(toy_run / "curves.png").std() > 0
+
+
+def test_the_picture_shows_a_validation_before_the_next_epoch_ends(data, monkeypatch):
+    drawn, draw = [], curves.training_curves
+
+    def count_points(history):
+        validations = history.get("val", {}).get("R1@0.5", [])
+        drawn.append((len(history["losses"]["loss"]), len(validations)))
+        return draw(history)
+
+    monkeypatch.setattr(curves, "training_curves", count_points)
+    monkeypatch.setattr(curves, "_REDRAW_SECONDS", -1)
+    options = ["--cfg-options", "train_cfg.max_epochs=2", "train_dataloader.batch_size=2"]
+    assert run("train", own_config(data), "--work-dir", data / "run", *options).status == 0
+    assert drawn == [(1, 0), (1, 1), (2, 1), (2, 2)]
+
+
+def test_the_blind_baseline_shows_after_one_validation():
+    [line] = curves.training_curves({"val": {BLIND: [[1, 41.3]]}}).axes[0].lines
+    assert line.get_xydata().tolist() == [[0, 41.3], [1, 41.3]]
+
+
+def test_the_closing_work_on_val_is_announced(toy_run):
+    shown = (toy_run / "stdout.txt").read_text()
+    assert shown.index("Epoch(val) [4]") < shown.index("Choosing on val when best.pth answers")
